@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(Strata VERSION 0.1.0 LANGUAGES C CXX)
+
+option(STRATA_TESTS "Build the tests" ON)
+option(STRATA_REQUIRE_ALL_PLUGINS "Fail when a GPU toolkit is missing, instead of leaving its plugin out" OFF)
+option(STRATA_CUDA "Build the CUDA plugin if its toolkit is installed" ON)
+option(STRATA_HIP "Build the HIP plugin if its toolkit is installed" ON)
+set(STRATA_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined or thread")
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(sdk)
+strata_add_folders(plugins)
+strata_add_folders(runtime)
+if(STRATA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

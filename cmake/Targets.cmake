@@ -1,0 +1,45 @@
+# The kinds of target that a folder can be.
+set(STRATA_BINARY_DIR ${PROJECT_BINARY_DIR}/bin)
+set(STRATA_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/strata)
+
+# Adds every folder of `parent` that has a CMakeLists.txt.
+function(strata_add_folders parent)
+  file(GLOB lists CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${parent}/*/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# The static library strata_NAME, of this folder's .cpp files but main.cpp. Further arguments are what it links.
+function(strata_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(strata_${name} STATIC ${sources})
+  target_include_directories(strata_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(strata_${name} PUBLIC ${ARGN})
+endfunction()
+
+# libstrata_NAME.so, from the sources given, as the target strata_NAME_plugin. It exports the entry point alone.
+function(strata_plugin name)
+  add_library(strata_${name}_plugin MODULE ${ARGN})
+  set_target_properties(strata_${name}_plugin PROPERTIES
+    OUTPUT_NAME strata_${name} LIBRARY_OUTPUT_DIRECTORY ${STRATA_PLUGIN_DIR} LINKER_LANGUAGE CXX)
+  target_include_directories(strata_${name}_plugin PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(strata_${name}_plugin PRIVATE strata_sdk)
+  target_link_options(strata_${name}_plugin PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/sdk/plugin.map)
+  if(NOT STRATA_SANITIZE)
+    target_link_options(strata_${name}_plugin PRIVATE -Wl,--no-undefined)
+  endif()
+endfunction()
+
+# build/tests/test_NAME, of this folder's .cpp files. Further arguments are what it links.
+function(strata_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(test_${name} ${sources})
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(test_${name} PRIVATE -O0)  # the tests' own code is not hot, and compiles much faster
+  target_link_libraries(test_${name} PRIVATE strata_test_support ${ARGN})
+  add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+endfunction()
