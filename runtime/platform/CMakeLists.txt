@@ -1,0 +1,1 @@
+strata_library(platform strata::fmt strata::uring Threads::Threads)

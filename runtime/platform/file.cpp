@@ -1,0 +1,140 @@
+#include "runtime/platform/file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+namespace strata {
+namespace {
+
+FileError file_error(std::string_view action, const std::filesystem::path& path, int code) {
+  return FileError{fmt::format("cannot {} {}: {}", action, path.string(), std::generic_category().message(code))};
+}
+
+// Returns 0, or the error number.
+int write_and_sync(int descriptor, std::string_view contents) {
+  while (!contents.empty()) {
+    const ssize_t written = ::write(descriptor, contents.data(), contents.size());
+    if (written < 0 && errno != EINTR) return errno;
+    if (written > 0) contents.remove_prefix(static_cast<size_t>(written));
+  }
+  return ::fsync(descriptor) == 0 ? 0 : errno;
+}
+
+}  // namespace
+
+File::File(std::filesystem::path path, int descriptor, uint64_t size)
+    : path_(std::move(path)), descriptor_(descriptor), size_(size) {}
+
+// O_NONBLOCK keeps a named pipe from hanging the open. Delegating makes a throw close the descriptor.
+File::File(std::filesystem::path path) : File(std::move(path), -1, 0) {
+  descriptor_ = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  struct stat status {};
+  if (descriptor_ < 0 || ::fstat(descriptor_, &status) != 0) throw file_error("open", path_, errno);
+  if (!S_ISREG(status.st_mode)) {
+    throw FileError(fmt::format("cannot open {}: it is {}", path_.string(),
+                                S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file"));
+  }
+  ::fcntl(descriptor_, F_SETFL, 0);
+  size_ = static_cast<uint64_t>(status.st_size);
+}
+
+File::File(File&& other) noexcept : File(std::move(other.path_), std::exchange(other.descriptor_, -1), other.size_) {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(path_, other.path_);
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(size_, other.size_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+std::optional<File> File::reopen_direct() const {
+  struct statfs system {};
+  if (::fstatfs(descriptor_, &system) != 0 || system.f_type == TMPFS_MAGIC) return std::nullopt;
+  File direct(path_, ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECT), size_);
+  // Some file systems accept the flag and then refuse the reads.
+  alignas(direct_block_bytes) std::array<std::byte, direct_block_bytes> block{};
+  if (direct.descriptor_ < 0 || ::pread(direct.descriptor_, block.data(), block.size(), 0) < 0) return std::nullopt;
+  return direct;
+}
+
+void File::read(uint64_t offset, std::span<std::byte> to) const { read_at_least(offset, to, to.size()); }
+
+void File::read_at_least(uint64_t offset, std::span<std::byte> to, uint64_t needed_bytes) const {
+  for (uint64_t done = 0; done < needed_bytes;) {
+    const ssize_t got = ::pread(descriptor_, to.data() + done, to.size() - done, static_cast<off_t>(offset + done));
+    if (got < 0 && errno != EINTR) throw file_error("read", path_, errno);
+    if (got == 0) {
+      throw FileError(fmt::format("{} ends before byte {}: it is truncated; download or copy it again", path_.string(),
+                                  offset + needed_bytes));
+    }
+    if (got > 0) done += static_cast<uint64_t>(got);
+  }
+}
+
+MappedFile::MappedFile(const File& file) {
+  if (file.size() == 0) return;
+  const void* address = ::mmap(nullptr, file.size(), PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (address == MAP_FAILED) throw file_error("map", file.path(), errno);
+  bytes_ = {static_cast<const std::byte*>(address), file.size()};
+}
+
+MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+
+MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+void release_mapped_pages(std::span<const std::byte> range) {
+  const auto page_bytes = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  const size_t lead = -reinterpret_cast<uintptr_t>(range.data()) % page_bytes;
+  if (range.size() < lead + page_bytes) return;
+  ::madvise(const_cast<std::byte*>(range.data()) + lead, (range.size() - lead) / page_bytes * page_bytes,
+            MADV_DONTNEED);
+}
+
+std::string read_whole_file(const std::filesystem::path& path, uint64_t limit_bytes) {
+  const File file(path);
+  if (file.size() > limit_bytes) {
+    throw FileError(fmt::format("{} has {} bytes, over the limit of {}", path.string(), file.size(), limit_bytes));
+  }
+  std::string contents(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(contents)));
+  return contents;
+}
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
+  std::error_code reported_by_the_open;
+  std::filesystem::create_directories(path.parent_path(), reported_by_the_open);
+  std::string temporary = path.string() + ".XXXXXX";
+  const int descriptor = ::mkostemp(temporary.data(), O_CLOEXEC);
+  if (descriptor < 0) throw file_error("write", path, errno);
+  int code = write_and_sync(descriptor, contents);
+  ::close(descriptor);
+  if (code == 0 && ::rename(temporary.c_str(), path.c_str()) != 0) code = errno;
+  if (code != 0) {
+    ::unlink(temporary.c_str());
+    throw file_error("write", path, code);
+  }
+}
+
+}  // namespace strata

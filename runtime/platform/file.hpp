@@ -1,0 +1,77 @@
+// Files opened for reading, their mappings, and whole-file reads and writes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace strata {
+
+// Its message names the file and the cause.
+class FileError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Direct reads need their offset, length and buffer aligned to this.
+inline constexpr uint64_t direct_block_bytes = 4096;
+
+// A regular file, open for reading. Any number of threads may read at once.
+class File {
+ public:
+  // Throws FileError if it is missing, unreadable or not a regular file.
+  explicit File(std::filesystem::path path);
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  // The same file, read past the page cache. Empty where the file system cannot do that, or is itself in RAM.
+  [[nodiscard]] std::optional<File> reopen_direct() const;
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] uint64_t size() const { return size_; }
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+  // Fills `to`, or throws FileError.
+  void read(uint64_t offset, std::span<std::byte> to) const;
+  // Reads into `to` until it holds `needed_bytes` or more, or throws FileError. Direct reads use it, because their
+  // last block may reach past the end of the file.
+  void read_at_least(uint64_t offset, std::span<std::byte> to, uint64_t needed_bytes) const;
+
+ private:
+  File(std::filesystem::path path, int descriptor, uint64_t size);
+
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+  uint64_t size_ = 0;
+};
+
+// A whole file, mapped read-only. Pages are read when first touched. Moving it keeps the addresses.
+class MappedFile {
+ public:
+  explicit MappedFile(const File& file);
+  MappedFile(MappedFile&& other) noexcept;
+  MappedFile& operator=(MappedFile&& other) noexcept;
+  ~MappedFile();
+
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
+// Takes the whole pages of a range of a MappedFile out of the process's resident set. They stay readable.
+void release_mapped_pages(std::span<const std::byte> range);
+
+// Throws FileError if the file is larger than `limit_bytes`.
+std::string read_whole_file(const std::filesystem::path& path, uint64_t limit_bytes);
+
+// Replaces the file so that readers, and a crash, see either the old contents or the new. Creates its folder.
+void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace strata
