@@ -1,0 +1,45 @@
+// A model as it is published: one GGUF file, or several shards.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/gguf/metadata.hpp"
+#include "runtime/gguf/tensor.hpp"
+
+namespace strata::gguf {
+
+// Immutable once open, so any thread may read it. Tensors and their bytes live as long as it does, moved or not.
+class ModelFile {
+ public:
+  // Opens the model that `path` is any shard of, reading only the headers. Throws gguf::Error.
+  explicit ModelFile(const std::filesystem::path& path);
+  ModelFile(ModelFile&&) noexcept;
+  ModelFile& operator=(ModelFile&&) noexcept;
+  ~ModelFile();
+
+  [[nodiscard]] const Metadata& metadata() const { return metadata_; }
+
+  // In the order of the files.
+  [[nodiscard]] std::span<const Tensor> tensors() const { return tensors_; }
+  // Null if there is none. Names are whole: "blk.0.attn_q.weight".
+  [[nodiscard]] const Tensor* find_tensor(std::string_view name) const;
+  // Throws if there is none.
+  [[nodiscard]] const Tensor& tensor(std::string_view name) const;
+
+  [[nodiscard]] size_t shard_count() const;
+  [[nodiscard]] const std::filesystem::path& path(size_t shard = 0) const;
+
+ private:
+  struct Shard;
+
+  std::vector<std::unique_ptr<Shard>> shards_;
+  Metadata metadata_;
+  std::vector<Tensor> tensors_;
+  std::map<std::string_view, const Tensor*> tensors_by_name_;
+};
+
+}  // namespace strata::gguf
