@@ -1,0 +1,146 @@
+#include "runtime/backend/registry.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+#include <string_view>
+#include <tuple>
+
+namespace strata::backend {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view file_prefix = "libstrata_";
+
+std::vector<fs::path> plugin_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const fs::path& path = entry.path();
+    if (path.extension() == ".so" && path.filename().string().starts_with(file_prefix)) files.push_back(path);
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+std::vector<fs::path> all_plugin_files(std::span<const fs::path> folders) {
+  std::vector<fs::path> searched(folders.begin(), folders.end());
+  if (fs::is_directory(installed_plugin_dir())) searched.push_back(installed_plugin_dir());
+  std::vector<fs::path> files;
+  std::set<fs::path> seen;
+  for (const fs::path& folder : searched) {
+    if (!fs::is_directory(folder)) {
+      throw std::runtime_error(fmt::format("the plugin folder {} does not exist", folder.string()));
+    }
+    if (!seen.insert(fs::canonical(folder)).second) continue;
+    for (fs::path& file : plugin_files(folder)) files.push_back(std::move(file));
+  }
+  return files;
+}
+
+// libstrata_NAME.so, or libstrata_NAME.VARIANT.so for one of several builds.
+std::string backend_of_file(const fs::path& file) {
+  const std::string name = file.filename().string().substr(file_prefix.size());
+  return name.substr(0, name.find('.'));
+}
+
+std::vector<Candidate> candidates_of_file(const fs::path& file) {
+  Candidate plugin{.backend = backend_of_file(file), .plugin_path = file};
+  std::vector<Candidate> devices;
+  try {
+    plugin.plugin.emplace(file);
+    for (const strata_device_info& info : plugin.plugin->devices()) {
+      Candidate device = plugin;
+      device.index = static_cast<uint32_t>(devices.size());
+      device.device_name = info.name;
+      device.memory_bytes = info.memory_bytes;
+      device.is_host = (info.flags & STRATA_DEVICE_IS_HOST) != 0;
+      device.passed_over = info.unusable_reason;
+      devices.push_back(std::move(device));
+    }
+    if (!devices.empty()) return devices;
+    plugin.passed_over = "it found no device";
+  } catch (const sdk::Error& error) {
+    plugin.passed_over = error.what();
+  }
+  return {plugin};
+}
+
+std::string with_reason(const Candidate& candidate) {
+  if (!candidate.index) return fmt::format("{}: {}", candidate.backend, candidate.passed_over);
+  return fmt::format("{}:{} ({}): {}", candidate.backend, *candidate.index, candidate.device_name,
+                     candidate.passed_over);
+}
+
+// Opens the candidate's device, or notes in it why not.
+std::optional<Device> try_open(Candidate& candidate, const DeviceRequest& request) {
+  if (!candidate.passed_over.empty() || !candidate.plugin || !candidate.index) return std::nullopt;
+  if (const auto missing = candidate.plugin->missing(request.requirements); !missing.empty()) {
+    candidate.passed_over = fmt::format("{} lacks what this model needs: {}; update the plugin or use another backend",
+                                        candidate.plugin_path.string(), fmt::join(missing, ", "));
+    return std::nullopt;
+  }
+  try {
+    const auto options = request.options.find(candidate.backend);
+    return Device(*candidate.plugin, *candidate.index,
+                  options == request.options.end() ? PluginOptions{} : options->second);
+  } catch (const sdk::Error& error) {
+    if (error.status() == STRATA_INVALID_ARGUMENT) throw;  // a wrong option is the user's to mend, not to hide
+    candidate.passed_over = error.what();
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+fs::path installed_plugin_dir() {
+  return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "strata";
+}
+
+std::vector<Candidate> find_candidates(std::span<const fs::path> folders, const std::string& backend) {
+  std::vector<Candidate> candidates;
+  std::set<std::string> working;
+  for (const fs::path& file : all_plugin_files(folders)) {
+    const std::string name = backend_of_file(file);
+    if ((backend != "auto" && name != backend) || working.contains(name)) continue;
+    for (Candidate& candidate : candidates_of_file(file)) {
+      if (candidate.passed_over.empty()) working.insert(name);
+      candidates.push_back(std::move(candidate));
+    }
+  }
+  const auto merit = [](const Candidate& c) { return std::tuple(c.passed_over.empty(), !c.is_host, c.memory_bytes); };
+  std::stable_sort(candidates.begin(), candidates.end(),
+                   [&](const Candidate& a, const Candidate& b) { return merit(a) > merit(b); });
+  return candidates;
+}
+
+Device open_best_device(const DeviceRequest& request, const std::function<void(const std::string&)>& announce) {
+  std::vector<Candidate> candidates = find_candidates(request.plugin_dirs, request.backend);
+  if (candidates.empty()) {
+    throw std::runtime_error(
+        fmt::format("there is no libstrata_{}.so in {}; install it, or name its folder with "
+                    "--plugin-dir (`strata devices` lists what is there)",
+                    request.backend == "auto" ? "*" : request.backend, installed_plugin_dir().string()));
+  }
+  std::optional<Device> device;
+  for (auto candidate = candidates.begin(); !device && candidate != candidates.end(); ++candidate) {
+    device = try_open(*candidate, request);
+  }
+  std::string reasons;
+  for (const Candidate& candidate : candidates) {
+    if (!candidate.passed_over.empty()) reasons += "\n  " + with_reason(candidate);
+  }
+  if (!device) {
+    throw std::runtime_error(request.backend == "auto"
+                                 ? "no device can run this model:" + reasons
+                                 : fmt::format("the backend {} cannot be used:{}", request.backend, reasons));
+  }
+  if (request.backend == "auto" && device->is_host() && announce) {
+    announce("no usable GPU, so the model runs on the CPU" + reasons);
+  }
+  return *device;
+}
+
+}  // namespace strata::backend

@@ -1,0 +1,48 @@
+// Finds the installed plugins and chooses among their devices.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/backend/device.hpp"
+
+namespace strata::backend {
+
+// A device, or a plugin that offers none.
+struct Candidate {
+  std::string backend;  // as in --backend
+  std::filesystem::path plugin_path;
+  std::optional<Plugin> plugin;  // none if it did not load
+  std::optional<uint32_t> index;
+  std::string device_name;
+  uint64_t memory_bytes = 0;
+  bool is_host = false;
+  std::string passed_over;  // why it cannot be used, with the remedy; empty if it can
+};
+
+// ../lib/strata, seen from the running binary.
+std::filesystem::path installed_plugin_dir();
+
+// The candidates of every libstrata_*.so in `folders` and then in installed_plugin_dir(), best first: usable before
+// unusable, any other device before the host's processor, more memory before less. Of several plugins with one
+// name, the first that works counts. With a `backend` other than "auto", other plugins are left out.
+std::vector<Candidate> find_candidates(std::span<const std::filesystem::path> folders,
+                                       const std::string& backend = "auto");
+
+struct DeviceRequest {
+  std::string backend = "auto";
+  std::vector<std::filesystem::path> plugin_dirs;
+  std::map<std::string, PluginOptions> options;  // by plugin name
+  Requirements requirements;
+};
+
+// Opens the best device that meets the request, or throws with the reason against each. When "auto" ends up on the
+// host's processor, `announce` hears why.
+Device open_best_device(const DeviceRequest& request, const std::function<void(const std::string&)>& announce = {});
+
+}  // namespace strata::backend

@@ -1,0 +1,78 @@
+// A loaded model that generates text. For the list of devices, see runtime/backend/registry.hpp.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "runtime/engine/options.hpp"
+#include "runtime/engine/request.hpp"
+
+namespace strata::gguf {
+class ModelFile;
+}
+namespace strata::text {
+class Tokenizer;
+}
+
+namespace strata::engine {
+
+// What was loaded. It never changes.
+struct Description {
+  std::string architecture;
+  std::string backend;
+  std::string device_name;
+  uint32_t vocabulary_size = 0;
+  uint32_t max_context = 0;
+  bool uses_mailbox = false;
+  Sampling default_sampling;  // the file's general.sampling.* where it has them
+};
+
+// Totals since loading, and the present state.
+struct Statistics {
+  uint64_t requests = 0;
+  uint64_t prompt_tokens = 0;
+  uint64_t cached_tokens = 0;
+  uint64_t generated_tokens = 0;
+  uint64_t drafted_tokens = 0;
+  uint64_t accepted_drafts = 0;
+  double prompt_seconds = 0;
+  double decode_seconds = 0;
+  ExpertUses expert_uses;
+  uint32_t kv_cells = 0;
+  uint32_t prompt_chunk_tokens = 0;
+  uint64_t expert_cache_bytes = 0;
+};
+
+// Any thread may call anything. Calls of `generate` and `logits` take turns. After one throws, the next starts
+// afresh, unless the error was an sdk::Error of STRATA_DEVICE_LOST.
+class Engine {
+ public:
+  // Receives the logits of consecutive positions, [rows, vocabulary_size], valid during the call.
+  using LogitsSink = std::function<void(std::span<const float> rows)>;
+
+  explicit Engine(const Options& options, const Observer& observer = {});
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  [[nodiscard]] const Description& description() const;
+  [[nodiscard]] const gguf::ModelFile& file() const;
+  [[nodiscard]] const text::Tokenizer& tokenizer() const;
+  // Does not wait for a running request.
+  [[nodiscard]] Statistics statistics() const;
+
+  // Throws what `generate` would for a request that is at fault: InvalidRequest or ContextOverflow.
+  void check(const Request& request) const;
+  Result generate(const Request& request);
+  // Computes `tokens` from position 0, and gives the logits of the last `last_count` positions, in order.
+  void logits(std::span<const Token> tokens, size_t last_count, const LogitsSink& sink);
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace strata::engine

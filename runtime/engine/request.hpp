@@ -1,0 +1,91 @@
+// One generation, as every front end states it, and what comes of it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strata::engine {
+
+using Token = int32_t;
+
+// Applied in this order: the penalties, top-k, temperature, top-p, min-p.
+struct Sampling {
+  float temperature = 1;  // 0 is greedy
+  uint32_t top_k = 0;     // 0 is off
+  float top_p = 1;
+  float min_p = 0;
+  float repetition_penalty = 1;  // on the prompt's and the reply's last `repetition_window` tokens
+  uint32_t repetition_window = 64;
+  float presence_penalty = 0;  // this and the next are on the reply's tokens
+  float frequency_penalty = 0;
+  std::optional<uint64_t> seed;
+};
+
+// The callbacks are optional, and run on the thread that calls Engine::generate.
+struct Request {
+  std::vector<Token> prompt;
+  Sampling sampling;
+  std::optional<uint32_t> max_tokens;  // default: until the context is full
+  std::vector<std::string> stop_strings;
+  bool ignore_end_of_reply = false;  // carry on past the model's end-of-reply tokens
+
+  // Called for each token of the reply, an end-of-reply token included (which has no text). `text` is whole UTF-8
+  // characters, and may be empty: what could still become a stop string or a character comes with a later token.
+  std::function<void(Token token, std::string_view text)> on_token;
+  // Called before the first prompt chunk and after each. `done` includes the cached tokens.
+  std::function<void(uint32_t done, uint32_t total)> on_prompt_progress;
+  // Asked between chunks and between windows.
+  std::function<bool()> is_cancelled;
+};
+
+enum class Finish : uint8_t { end_of_reply, stop_string, max_tokens, context_full, cancelled };
+
+// Where routed experts were computed, counted per row and choice.
+struct ExpertUses {
+  uint64_t cached = 0;   // on the device, from its cache
+  uint64_t fetched = 0;  // on the device, after a copy from the host
+  uint64_t host = 0;     // on the CPU
+};
+
+struct Result {
+  Finish finish = Finish::end_of_reply;
+  std::string stop_string;  // the one that ended it
+  std::vector<Token> tokens;
+  std::string text;  // all that on_token was given
+
+  uint32_t prompt_tokens = 0;
+  uint32_t cached_tokens = 0;  // of the prompt: not computed again
+  double prompt_seconds = 0;   // until the first token
+  double decode_seconds = 0;   // from the first token to the last
+  uint32_t windows = 0;
+  uint32_t drafted_tokens = 0;
+  uint32_t accepted_drafts = 0;
+  ExpertUses prompt_experts;
+  ExpertUses decode_experts;
+};
+
+// The request is at fault: no prompt, an unknown token, a sampling value out of range.
+class InvalidRequest : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The prompt leaves no room in the context for a reply.
+class ContextOverflow : public InvalidRequest {
+ public:
+  ContextOverflow(size_t prompt, uint32_t context)
+      : InvalidRequest("the prompt has " + std::to_string(prompt) + " tokens, but the context holds " +
+                       std::to_string(context) + ", reply included; shorten the prompt or raise --max-context"),
+        prompt_tokens(prompt),
+        max_context(context) {}
+
+  size_t prompt_tokens;
+  uint32_t max_context;
+};
+
+}  // namespace strata::engine
