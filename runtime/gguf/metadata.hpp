@@ -20,7 +20,13 @@ class Error : public std::runtime_error {
       : std::runtime_error(std::string(file).append(": ").append(problem)) {}
 };
 
+// Text from a file, made safe for a message: in quotes, cut short, and without control characters.
+std::string printable(std::string_view text);
+
 enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
+
+// The encoded size of one number or bool; 0 for the other types.
+size_t scalar_bytes(ValueType type);
 
 // One value, or an array of them, as the file encodes it.
 struct Value {
@@ -30,9 +36,9 @@ struct Value {
   std::string encoded;
 };
 
-// T below is bool, a fixed-width integer, float, double, std::string, std::string_view (valid while the key is), or a
-// std::vector of one of these. An integer reads as any type that holds it, and a single value reads as an array of one.
-// A value of another kind, or one out of T's range, throws.
+// T below is bool, uint16_t, a 32- or 64-bit integer, float, double, std::string, std::string_view (valid while the key
+// is), or a std::vector of one of these. An integer reads as any type that holds it, and a single value reads as an
+// array of one. A value of another kind, or one out of T's range, throws.
 class Metadata {
  public:
   using Entries = std::map<std::string, Value, std::less<>>;

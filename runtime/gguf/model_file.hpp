@@ -9,13 +9,14 @@
 
 #include "runtime/gguf/metadata.hpp"
 #include "runtime/gguf/tensor.hpp"
+#include "runtime/platform/file.hpp"
 
 namespace strata::gguf {
 
 // Immutable once open, so any thread may read it. Tensors and their bytes live as long as it does, moved or not.
 class ModelFile {
  public:
-  // Opens the model that `path` is any shard of, reading only the headers. Throws gguf::Error.
+  // Opens the model that `path` is any shard of, reading only the headers. Throws gguf::Error or FileError.
   explicit ModelFile(const std::filesystem::path& path);
   ModelFile(ModelFile&&) noexcept;
   ModelFile& operator=(ModelFile&&) noexcept;
@@ -32,9 +33,14 @@ class ModelFile {
 
   [[nodiscard]] size_t shard_count() const;
   [[nodiscard]] const std::filesystem::path& path(size_t shard = 0) const;
+  // For reading a tensor's bytes without the mapping.
+  [[nodiscard]] const File& file(size_t shard) const;
 
  private:
   struct Shard;
+
+  void add_shard(std::unique_ptr<Shard> shard);
+  void index_tensors();
 
   std::vector<std::unique_ptr<Shard>> shards_;
   Metadata metadata_;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -21,6 +22,12 @@ struct Tensor {
   size_t shard = 0;                  // which of the model's files holds it
   uint64_t file_offset = 0;          // where `bytes` start in that file
 };
+
+// The bytes of a tensor of that type and shape. Empty if an extent is 0, a row is not whole blocks, or it overflows.
+std::optional<uint64_t> tensor_bytes(strata_type type, const Shape& shape);
+
+// The number of dimensions up to the last that is not 1; at least one.
+size_t rank_of(const Shape& shape);
 
 // "[2560, 640, 512]", for messages.
 std::string to_string(const Shape& shape);

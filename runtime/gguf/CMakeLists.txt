@@ -1,0 +1,1 @@
+strata_library(gguf strata_platform strata_sdk strata::fmt)
