@@ -69,7 +69,8 @@ ModelFile::ModelFile(const fs::path& path) {
   const auto open_sibling = [&](size_t index) {
     const fs::path sibling = sibling_shard(path, split, index);
     if (std::error_code ignored; !fs::exists(sibling, ignored)) {
-      throw Error(sibling.string(), fmt::format("shard {} of {} is missing; {}", index + 1, split.count, shards_remedy));
+      throw Error(sibling.string(),
+                  fmt::format("shard {} of {} is missing; {}", index + 1, split.count, shards_remedy));
     }
     auto shard = std::make_unique<Shard>(sibling);
     if (const Split found(shard->header.metadata); found.index != index || found.count != split.count) {
@@ -119,9 +120,10 @@ const Tensor* ModelFile::find_tensor(std::string_view name) const {
 
 const Tensor& ModelFile::tensor(std::string_view name) const {
   if (const Tensor* found = find_tensor(name)) return *found;
-  throw Error(metadata_.origin(), fmt::format("the tensor {} is missing; the file is not a whole model or was converted "
-                                              "wrongly, so get another copy",
-                                              printable(name)));
+  throw Error(metadata_.origin(),
+              fmt::format("the tensor {} is missing; the file is not a whole model or was converted "
+                          "wrongly, so get another copy",
+                          printable(name)));
 }
 
 size_t ModelFile::shard_count() const { return shards_.size(); }

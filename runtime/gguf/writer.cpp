@@ -71,9 +71,9 @@ void Writer::write(const std::filesystem::path& path) const {
   for (const Entry& entry : entries_) {
     const std::vector<std::byte> bytes = entry.source();
     if (bytes.size() != tensor_bytes(entry.type, entry.shape)) {
-      throw Error(path.string(), fmt::format("{} bytes do not make the {} tensor {} of shape {}", bytes.size(),
-                                             sdk::format_of(entry.type).name, printable(entry.name),
-                                             to_string(entry.shape)));
+      throw Error(path.string(),
+                  fmt::format("{} bytes do not make the {} tensor {} of shape {}", bytes.size(),
+                              sdk::format_of(entry.type).name, printable(entry.name), to_string(entry.shape)));
     }
     append_padded(bytes);
   }

@@ -1,0 +1,1 @@
+strata_library(text strata_gguf strata::fmt strata::pcre2 strata::utf8proc)
