@@ -1,0 +1,81 @@
+#include "plugins/cpu/machine.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+#include <strata/error.hpp>
+#include <thread>
+
+namespace strata::cpu {
+namespace {
+
+constexpr std::array<std::string_view, 3> isa_names{"portable", "avx2", "avx512"};
+
+Isa best_isa() {
+#ifdef __x86_64__
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::portable;
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi") &&
+                          __builtin_cpu_supports("gfni");
+  return has_avx512 ? Isa::avx512 : Isa::avx2;
+#else
+  return Isa::portable;
+#endif
+}
+
+// The text after "key: " in one of the kernel's lists, or nothing.
+std::string read_field(const char* path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    const size_t start = line.find_first_not_of(": \t", key.size());
+    if (line.starts_with(key) && start != std::string::npos) return line.substr(start);
+  }
+  return {};
+}
+
+uint64_t pages_in_bytes(int which) { return static_cast<uint64_t>(sysconf(which)) * sysconf(_SC_PAGESIZE); }
+
+}  // namespace
+
+Isa choose_isa(std::string_view name) {
+  const Isa best = best_isa();
+  if (name == "auto") return best;
+  const auto* found = std::find(isa_names.begin(), isa_names.end(), name);
+  if (found == isa_names.end()) {
+    throw sdk::Error(STRATA_INVALID_ARGUMENT,
+                     "the instruction set '" + std::string(name) + "' is unknown; use auto, portable, avx2 or avx512");
+  }
+  const auto isa = static_cast<Isa>(found - isa_names.begin());
+  if (isa > best) {
+    const std::string needs = isa == Isa::avx2 ? "AVX2 and FMA" : "AVX-512 with VNNI, VBMI and GFNI";
+    throw sdk::Error(STRATA_UNSUPPORTED, "the " + std::string(name) + " kernels need " + needs +
+                                             ", which this processor lacks; use auto or " +
+                                             std::string(isa_name(best)));
+  }
+  return isa;
+}
+
+std::string_view isa_name(Isa isa) { return isa_names[static_cast<size_t>(isa)]; }
+
+std::string processor_name() {
+  const std::string name = read_field("/proc/cpuinfo", "model name");
+  return name.empty() ? "Host processor" : name;
+}
+
+unsigned usable_processors() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+uint64_t total_memory_bytes() { return pages_in_bytes(_SC_PHYS_PAGES); }
+
+uint64_t available_memory_bytes() {
+  const std::string kib = read_field("/proc/meminfo", "MemAvailable");
+  return kib.empty() ? pages_in_bytes(_SC_AVPHYS_PAGES) : std::stoull(kib) * 1024;
+}
+
+}  // namespace strata::cpu

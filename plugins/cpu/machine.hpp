@@ -1,0 +1,25 @@
+// What the host's processor and memory offer.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace strata::cpu {
+
+// Each includes those before it.
+enum class Isa { portable, avx2, avx512 };
+
+// `name` is a value of the option "isa". Throws if it is unknown or this processor lacks it.
+Isa choose_isa(std::string_view name);
+std::string_view isa_name(Isa isa);
+
+std::string processor_name();
+
+// The processors on which the calling thread may run.
+unsigned usable_processors();
+
+uint64_t total_memory_bytes();
+uint64_t available_memory_bytes();
+
+}  // namespace strata::cpu

@@ -1,0 +1,60 @@
+// The entry point of libstrata_cpu.so.
+#include <cstring>
+#include <strata/plugin.hpp>
+#include <strata/reference/interpreter.hpp>
+
+#include "plugins/cpu/device.hpp"
+
+namespace strata::cpu {
+namespace {
+
+struct Executable : reference::Interpreter {
+  Executable(Device& /*device*/, sdk::Program program, std::span<std::byte> workspace)
+      : Interpreter(std::move(program), workspace) {}
+};
+
+// Work is done by the call that enqueues it, so there is never anything to wait for.
+struct Event {
+  explicit Event(Device& /*device*/) {}
+  static void wait() {}
+};
+
+struct Queue {
+  explicit Queue(Device& /*device*/) {}
+  static void copy(void* to, const void* from, uint64_t bytes) {
+    if (bytes != 0) std::memcpy(to, from, bytes);
+  }
+  static void launch(Executable& executable, uint32_t segment, uint32_t wave) { executable.run(segment, wave); }
+  static void synchronize() {}
+  static void record(Event& /*event*/) {}
+  static void wait(Event& /*event*/) {}
+};
+
+struct Backend {
+  using Device = cpu::Device;
+  using Queue = cpu::Queue;
+  using Event = cpu::Event;
+  using Executable = cpu::Executable;
+  static constexpr const char* name = "cpu";
+
+  static bool supports_op(uint32_t kind) { return sdk::is_known_op(kind); }
+  static bool supports_type(strata_type type) { return sdk::is_weight_format(type) || type == STRATA_TYPE_I32; }
+  static bool supports_cache_type(strata_cache_type type) { return type <= STRATA_CACHE_INT4; }
+  static const void* extension(std::string_view wanted) { return wanted == STRATA_EXTENSION_MAILBOX ? name : nullptr; }
+  static uint64_t workspace_bytes(const sdk::Program& program) { return Executable::workspace_bytes(program); }
+  static uint32_t count_devices() { return 1; }
+
+  static strata_device_info describe_device(uint32_t index) {
+    check_device_index(index);
+    strata_device_info info{.flags = STRATA_DEVICE_IS_HOST, .memory_bytes = total_memory_bytes()};
+    sdk::copy_text(info.name, processor_name() + " (" + std::string(isa_name(choose_isa("auto"))) + ")");
+    return info;
+  }
+};
+
+}  // namespace
+}  // namespace strata::cpu
+
+const strata_plugin* strata_plugin_entry(uint16_t /*host_major*/, uint16_t /*host_minor*/) {
+  return &strata::sdk::PluginTable<strata::cpu::Backend>::table;
+}

@@ -1,0 +1,2 @@
+strata_library(reference strata_sdk)
+target_include_directories(strata_reference PUBLIC include)

@@ -1,0 +1,1 @@
+strata_tests(reference strata_reference)
