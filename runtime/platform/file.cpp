@@ -10,7 +10,7 @@
 
 #include <array>
 #include <cerrno>
-#include <cstdlib>
+#include <random>
 #include <system_error>
 #include <utility>
 
@@ -19,16 +19,6 @@ namespace {
 
 FileError file_error(std::string_view action, const std::filesystem::path& path, int code) {
   return FileError{fmt::format("cannot {} {}: {}", action, path.string(), std::generic_category().message(code))};
-}
-
-// Returns 0, or the error number.
-int write_and_sync(int descriptor, std::string_view contents) {
-  while (!contents.empty()) {
-    const ssize_t written = ::write(descriptor, contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) return errno;
-    if (written > 0) contents.remove_prefix(static_cast<size_t>(written));
-  }
-  return ::fsync(descriptor) == 0 ? 0 : errno;
 }
 
 }  // namespace
@@ -122,19 +112,38 @@ std::string read_whole_file(const std::filesystem::path& path, uint64_t limit_by
   return contents;
 }
 
-void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
+AtomicFile::AtomicFile(std::filesystem::path path, std::filesystem::perms permissions)
+    : path_(std::move(path)), temporary_(fmt::format("{}.{:08x}.tmp", path_.string(), std::random_device{}())) {
   std::error_code reported_by_the_open;
-  std::filesystem::create_directories(path.parent_path(), reported_by_the_open);
-  std::string temporary = path.string() + ".XXXXXX";
-  const int descriptor = ::mkostemp(temporary.data(), O_CLOEXEC);
-  if (descriptor < 0) throw file_error("write", path, errno);
-  int code = write_and_sync(descriptor, contents);
-  ::close(descriptor);
-  if (code == 0 && ::rename(temporary.c_str(), path.c_str()) != 0) code = errno;
-  if (code != 0) {
-    ::unlink(temporary.c_str());
-    throw file_error("write", path, code);
+  std::filesystem::create_directories(path_.parent_path(), reported_by_the_open);
+  descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, static_cast<mode_t>(permissions));
+  if (descriptor_ < 0) throw file_error("write", path_, errno);
+}
+
+AtomicFile::~AtomicFile() {
+  ::close(descriptor_);
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::append(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) throw file_error("write", path_, errno);
+    if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
   }
+}
+
+void AtomicFile::commit() {
+  if (::fsync(descriptor_) != 0 || ::rename(temporary_.c_str(), path_.c_str()) != 0) {
+    throw file_error("write", path_, errno);
+  }
+  temporary_.clear();
+}
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
+  AtomicFile file(path);
+  file.append(std::as_bytes(std::span(contents)));
+  file.commit();
 }
 
 }  // namespace strata

@@ -71,7 +71,27 @@ void release_mapped_pages(std::span<const std::byte> range);
 // Throws FileError if the file is larger than `limit_bytes`.
 std::string read_whole_file(const std::filesystem::path& path, uint64_t limit_bytes);
 
-// Replaces the file so that readers, and a crash, see either the old contents or the new. Creates its folder.
+// Writes a file so that readers, and a crash, see either its old contents or all of the new. Creates its folder.
+class AtomicFile {
+ public:
+  static constexpr auto for_everyone = static_cast<std::filesystem::perms>(0666);
+
+  // The process's umask narrows `permissions`.
+  explicit AtomicFile(std::filesystem::path path, std::filesystem::perms permissions = for_everyone);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  // Without a commit, leaves nothing behind.
+  ~AtomicFile();
+
+  void append(std::span<const std::byte> bytes);
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;  // empty once committed
+  int descriptor_ = -1;
+};
+
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
 
 }  // namespace strata

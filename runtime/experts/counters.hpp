@@ -1,0 +1,47 @@
+// What the tiers have done since the start.
+#pragma once
+
+#include <cstdint>
+
+namespace strata::experts {
+
+// A use is one row's choice of one expert. It counts for the tier in which the expert was found.
+struct Uses {
+  uint64_t vram = 0;
+  uint64_t ram = 0;
+  uint64_t file = 0;
+  uint64_t on_cpu = 0;  // of those from RAM and the files; the others crossed the link
+};
+
+// Experts that never move (any placement but `tiered`) are not counted.
+struct Counters {
+  Uses decode;
+  Uses prompt;
+
+  uint64_t file_read_bytes = 0;       // after loading
+  uint64_t ram_moves_from_stage = 0;  // kept in RAM from a read that was needed anyway
+  uint64_t ram_moves_from_file = 0;   // read only to be kept
+  uint64_t fetched_bytes = 0;         // to the device, for a window's misses
+  uint64_t streamed_bytes = 0;        // to the device, through a prompt's ring
+  uint64_t promoted_bytes = 0;        // to the device, in the background
+  uint64_t written_back_bytes = 0;    // from the device to RAM
+
+  // The thread that serves the layers, in decode windows.
+  uint64_t windows = 0;
+  double device_wait_seconds = 0;  // until the device posts its choices
+  double placing_seconds = 0;      // from then until the device may go on
+  double cpu_seconds = 0;
+  double file_wait_seconds = 0;
+
+  // In prompt chunks.
+  uint64_t chunks = 0;
+  double prompt_link_wait_seconds = 0;
+  double prompt_device_wait_seconds = 0;
+  double prompt_cpu_seconds = 0;
+  double prompt_file_wait_seconds = 0;
+
+  // Measured at the start. fetched_bytes over it estimates the time that windows spent on the link.
+  double link_bytes_per_second = 0;
+};
+
+}  // namespace strata::experts

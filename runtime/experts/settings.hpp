@@ -1,0 +1,33 @@
+// How the tiers behave, within their plan.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/experts/source.hpp"
+
+namespace strata::experts {
+
+// How a decode window gives the host its turn in each layer.
+enum class HandOff : uint8_t {
+  automatic,  // the mailbox, if the device is not the host and passes a self-test
+  segmented,
+  mailbox,  // the same on any device, and an error if the test fails
+};
+
+struct Settings {
+  bool exact = false;                     // the CPU's share keeps activations in F32
+  std::optional<double> pcie_fraction;    // --pcie-frac; empty splits the misses by measured speeds
+  std::optional<uint32_t> ram_adapt = 0;  // --ram-adapt: extra file reads per window; empty is off
+  HandOff hand_off = HandOff::automatic;
+  uint32_t deadline_ms = 20'000;  // for either side of the mailbox
+  std::vector<ExpertId> ranking;  // hottest first; may leave experts out
+
+  // Both are called during construction only, one call at a time.
+  std::function<void(uint64_t done_bytes, uint64_t total_bytes)> progress = [](uint64_t, uint64_t) {};
+  std::function<void(const std::string&)> notice = [](const std::string&) {};
+};
+
+}  // namespace strata::experts

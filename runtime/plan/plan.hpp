@@ -1,0 +1,123 @@
+// The memory plan: what goes where. Pure arithmetic, which everything else obeys.
+//
+// The device's arena:   | K/V pages ->      expert slots      <- ring | chunk workspace |
+// K/V and the prompt's loan take slots away from either end. Slots of all sizes are interleaved, so that any stretch
+// of the arena costs every layer the same share.
+#pragma once
+
+#include <stdexcept>
+
+#include "runtime/plan/request.hpp"
+
+namespace strata::plan {
+
+// Says what does not fit, and which settings would.
+class PlanError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+enum class Placement : uint8_t {
+  in_place,  // a host device reads the experts from the mapped files
+  resident,  // all experts stay in device memory; also a model without experts
+  tiered,    // experts move between the device, RAM and the files
+};
+
+// The experts of all layers with the same formats. Any of them fits any slot of the class, in every tier.
+struct SizeClass {
+  ExpertFormats formats;
+  uint64_t gate_bytes = 0;  // up has the same size
+  uint64_t down_bytes = 0;
+  uint64_t gate_stride = 0;  // a slot's gate, up and down start this far apart
+  uint64_t slot_bytes = 0;
+  uint32_t experts = 0;
+  uint32_t cache_slots = 0;
+  uint32_t ram_slots = 0;
+};
+
+struct Slot {
+  uint64_t offset = 0;  // in the arena
+  uint32_t size_class = 0;
+};
+
+// Adjacent indices of MemoryPlan::slots.
+struct SlotRange {
+  uint32_t begin = 0;
+  uint32_t end = 0;
+};
+
+// Up to `context` cells, prompts are read in chunks of `prompt_chunk` rows. At it, decode has this much cache.
+struct Step {
+  uint32_t context = 0;
+  uint32_t prompt_chunk = 0;
+  uint64_t expert_cache_bytes = 0;
+};
+
+// A prompt's ring is filled and multiplied in this many parts.
+inline constexpr uint32_t ring_bays = 3;
+
+struct MemoryPlan {
+  ExpertShapes experts;
+  Placement placement = Placement::resident;
+  bool shares_host_memory = false;  // a host device that works on RAM where it is, and has no cache
+  uint32_t max_context = 0;
+  std::vector<SizeClass> classes;
+  std::vector<uint32_t> class_of_layer;
+  uint64_t expert_bytes = 0;  // all of them, as in the files
+
+  // The device. device_bytes() adds up the five parts.
+  uint64_t device_limit_bytes = 0;
+  uint64_t overhead_bytes = 0;
+  uint64_t dense_bytes = 0;
+  uint64_t fixed_bytes = 0;
+  uint64_t table_bytes = 0;  // the tiers' own tables, behind the arena in one allocation
+  uint64_t arena_bytes = 0;
+
+  // The arena.
+  uint64_t page_bytes = 0;
+  uint32_t page_cells = 1;
+  uint32_t spare_pages = 0;
+  uint32_t max_kv_pages = 0;   // in the arena
+  uint32_t host_kv_pages = 0;  // the rest, in pinned RAM
+  bool kv_grows = true;
+  std::vector<Slot> slots;  // by ascending offset
+  uint64_t ring_limit_bytes = 0;
+  uint64_t max_loan_bytes = 0;
+  std::vector<Step> steps;  // by ascending context, the last at max_context
+
+  // RAM.
+  uint64_t host_available_bytes = 0;
+  uint64_t host_other_bytes = 0;  // everything planned but the experts' copy and stage
+  uint64_t ram_expert_bytes = 0;
+  uint32_t stage_slots = 0;  // buffers for reads from the files, each for the largest expert
+  uint32_t lendable_slots = 0;
+  uint32_t lendable_slots_in_ram = 0;
+  bool maps_experts = false;       // experts outside the device are used from the mapped files
+  bool reads_files = false;        // some may be in neither the device nor RAM; slots then have room for direct reads
+  uint64_t file_expert_bytes = 0;  // of those that start there
+  uint32_t window_rows = 0;
+  uint32_t host_rows = 0;  // the most rows for which the CPU takes a share of the experts
+
+  std::vector<std::string> warnings;
+
+  [[nodiscard]] uint64_t device_bytes() const;
+  [[nodiscard]] uint64_t host_bytes() const;
+  [[nodiscard]] uint64_t largest_slot_bytes() const;
+  [[nodiscard]] uint32_t largest_chunk_rows() const { return steps.front().prompt_chunk; }
+
+  // The arena pages that `cells` cells take.
+  [[nodiscard]] uint32_t kv_pages(uint32_t cells) const;
+  // How many of a prompt's `rows_left` the next chunk takes, when K/V holds `cells` before it.
+  [[nodiscard]] uint32_t next_chunk_rows(uint32_t cells, uint32_t rows_left) const;
+  [[nodiscard]] uint64_t ring_bytes(uint32_t rows) const;
+  // A chunk's workspace and its ring.
+  [[nodiscard]] uint64_t loan_bytes(uint32_t rows, uint64_t workspace_bytes) const;
+  // The slots that neither K/V nor the loan touches.
+  [[nodiscard]] SlotRange free_slots(uint32_t pages, uint64_t loan) const;
+  [[nodiscard]] uint64_t bytes_of(SlotRange range) const;
+};
+
+// Throws PlanError unless settings.max_context can be reached.
+MemoryPlan make_plan(const ModelNeeds& model, const Machine& machine, const Settings& settings);
+
+}  // namespace strata::plan
