@@ -154,8 +154,8 @@ typedef struct strata_op_causal_conv {
   uint64_t ring_offset_bytes;
 } strata_op_causal_conv;
 
-/* The state of a gated delta net: S, F32 [Hv, D (key), D (value)], zero before position 0. Value head h uses
- * key head h % Hk. Fixed layout. */
+/* The state of a gated delta net: S, stored transposed as F32 [Hv, D (value), D (key)], zero before position 0. Value
+ * head h uses key head h % Hk. Fixed layout. */
 typedef struct strata_delta_state {
   uint64_t offset_bytes;
   uint32_t key_heads;   /* Hk */

@@ -68,7 +68,7 @@ typedef struct strata_mailbox {
 
 enum {
   /* Keep activations in F32. Otherwise a product may round its input to 8 bits per group of 32 for quantised
-   * weights and to the weights' type for F16 and BF16, and attention and experts may pass on F16. */
+   * weights and to the weights' type for F16 and BF16, and attention and experts may pass on 16-bit floats. */
   STRATA_PROGRAM_EXACT = 1,
   /* The program will be launched many times, always with wave 0: worth capturing as a graph. */
   STRATA_PROGRAM_REPLAYED = 2
