@@ -53,6 +53,7 @@ struct Step {
   uint64_t expert_cache_bytes = 0;
 };
 
+inline constexpr uint64_t arena_alignment = 256;
 // A prompt's ring is filled and multiplied in this many parts.
 inline constexpr uint32_t ring_bays = 3;
 
@@ -81,7 +82,6 @@ struct MemoryPlan {
   uint32_t host_kv_pages = 0;  // the rest, in pinned RAM
   bool kv_grows = true;
   std::vector<Slot> slots;  // by ascending offset
-  uint64_t ring_limit_bytes = 0;
   uint64_t max_loan_bytes = 0;
   std::vector<Step> steps;  // by ascending context, the last at max_context
 

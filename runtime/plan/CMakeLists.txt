@@ -1,0 +1,1 @@
+strata_library(plan strata_sdk strata::fmt)

@@ -1,0 +1,65 @@
+#include "runtime/plan/plan.hpp"
+
+#include <algorithm>
+#include <strata/formats.hpp>
+
+namespace strata::plan {
+
+uint64_t MemoryPlan::device_bytes() const {
+  return overhead_bytes + dense_bytes + fixed_bytes + table_bytes + arena_bytes;
+}
+
+uint64_t MemoryPlan::host_bytes() const {
+  return host_other_bytes + ram_expert_bytes + stage_slots * largest_slot_bytes();
+}
+
+uint64_t MemoryPlan::largest_slot_bytes() const {
+  uint64_t largest = 0;
+  for (const SizeClass& size_class : classes) largest = std::max(largest, size_class.slot_bytes);
+  return largest;
+}
+
+uint32_t MemoryPlan::kv_pages(uint32_t cells) const {
+  const uint64_t pages = (uint64_t{cells} + page_cells - 1) / page_cells + spare_pages;
+  return static_cast<uint32_t>(std::min<uint64_t>(pages, max_kv_pages));
+}
+
+uint32_t MemoryPlan::next_chunk_rows(uint32_t cells, uint32_t rows_left) const {
+  for (const Step& step : steps) {
+    const uint32_t rows = std::min(rows_left, step.prompt_chunk);
+    if (uint64_t{cells} + rows <= step.context) return rows;
+  }
+  return std::min(rows_left, steps.back().prompt_chunk);
+}
+
+// The ring holds what the link brings while the device runs a layer's dense part, which grows with the rows.
+uint64_t MemoryPlan::ring_bytes(uint32_t rows) const {
+  if (placement != Placement::tiered) return 0;
+  const uint64_t count = std::min({uint64_t{experts.experts_per_layer} * 3 / 4,
+                                   uint64_t{rows} * experts.experts_per_row, std::max<uint64_t>(rows / 2, 64)});
+  uint64_t all_bytes = 0;
+  for (const SizeClass& size_class : classes) all_bytes += size_class.experts * size_class.slot_bytes;
+  const uint64_t bay_bytes = (count + ring_bays - 1) / ring_bays * all_bytes / experts.total_experts();
+  return ring_bays * sdk::round_up(std::max(bay_bytes, largest_slot_bytes()), arena_alignment);
+}
+
+uint64_t MemoryPlan::loan_bytes(uint32_t rows, uint64_t workspace_bytes) const {
+  return sdk::round_up(workspace_bytes, arena_alignment) + ring_bytes(rows);
+}
+
+SlotRange MemoryPlan::free_slots(uint32_t pages, uint64_t loan) const {
+  const auto begin = std::partition_point(slots.begin(), slots.end(),
+                                          [&](const Slot& slot) { return slot.offset < pages * page_bytes; });
+  const auto end = std::partition_point(begin, slots.end(), [&](const Slot& slot) {
+    return slot.offset + classes[slot.size_class].slot_bytes + loan <= arena_bytes;
+  });
+  return {static_cast<uint32_t>(begin - slots.begin()), static_cast<uint32_t>(end - slots.begin())};
+}
+
+uint64_t MemoryPlan::bytes_of(SlotRange range) const {
+  if (range.begin == range.end) return 0;
+  const Slot& last = slots[range.end - 1];
+  return last.offset + classes[last.size_class].slot_bytes - slots[range.begin].offset;
+}
+
+}  // namespace strata::plan

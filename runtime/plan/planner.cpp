@@ -1,0 +1,271 @@
+// make_plan: first the device's room, then the chunk at each context, then the cache, then RAM.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <strata/formats.hpp>
+
+#include "runtime/plan/plan.hpp"
+#include "runtime/plan/slots.hpp"
+
+namespace strata::plan {
+namespace {
+
+constexpr uint32_t smallest_chunk_rows = 128;
+constexpr uint32_t most_host_rows = 1024;  // past this, few experts have so few rows that the CPU beats the link
+constexpr uint32_t most_stage_slots = 32;
+constexpr uint64_t device_page_bytes = 2 * mib;
+
+uint64_t left_of(uint64_t total, uint64_t taken) { return total - std::min(total, taken); }
+uint64_t mib_up(uint64_t bytes) { return (bytes + mib - 1) / mib; }
+double gib_up(uint64_t bytes) { return static_cast<double>((bytes * 100 + gib - 1) / gib) / 100; }
+
+class Planner {
+ public:
+  Planner(const ModelNeeds& model, const Machine& machine, const Settings& settings, bool reads_files)
+      : model_(model), machine_(machine), settings_(settings) {
+    plan_.experts = model.experts;
+    plan_.reads_files = reads_files;
+    classify_experts(plan_);
+    size_kv();
+    size_device();
+    choose_placement();
+    choose_steps();
+    size_arena();
+    size_ram();
+  }
+
+  // A plan that has to read the files is made again, with slots that suit such reads.
+  [[nodiscard]] bool needs_file_reads() const { return needs_file_reads_; }
+  [[nodiscard]] MemoryPlan take() { return std::move(plan_); }
+
+ private:
+  void size_kv() {
+    plan_.max_context = settings_.max_context;
+    plan_.page_bytes = model_.page_bytes;
+    plan_.page_cells = model_.page_cells;
+    plan_.spare_pages = model_.spare_pages;
+    plan_.kv_grows = settings_.kv_grow;
+    plan_.max_kv_pages = UINT32_MAX;
+    const uint32_t all_pages = plan_.kv_pages(settings_.max_context);
+    const uint32_t resident_cells = settings_.kv_resident_cells;
+    plan_.max_kv_pages = resident_cells == 0 ? all_pages : std::min(all_pages, plan_.kv_pages(resident_cells));
+    plan_.host_kv_pages = all_pages - plan_.max_kv_pages;
+  }
+
+  void size_device() {
+    plan_.dense_bytes = model_.dense_bytes;
+    plan_.fixed_bytes = model_.fixed_bytes;
+    plan_.window_rows = model_.window_rows;
+    plan_.table_bytes = arena_alignment + uint64_t{plan_.experts.total_experts()} * sizeof(strata_expert_place);
+    plan_.host_available_bytes = machine_.host_available_bytes;
+    plan_.host_other_bytes = model_.host_bytes + plan_.host_kv_pages * plan_.page_bytes;
+    uint64_t free_bytes = left_of(machine_.host_available_bytes, plan_.host_other_bytes);
+    if (machine_.device_is_host) {
+      plan_.shares_host_memory = !settings_.device_cap_bytes && !settings_.expert_cache_slots;
+    } else {
+      plan_.overhead_bytes = machine_.overhead_bytes + machine_.future_overhead_bytes;
+      free_bytes = left_of(machine_.device_free_bytes, settings_.device_reserve_bytes) + machine_.overhead_bytes;
+    }
+    plan_.device_limit_bytes = std::min(free_bytes, settings_.device_cap_bytes.value_or(free_bytes));
+    if (settings_.device_cap_bytes > free_bytes) {
+      plan_.warnings.push_back(fmt::format("--device-memory-mib is {}, but the device has room for only {} MiB",
+                                           *settings_.device_cap_bytes / mib, free_bytes / mib));
+    }
+    const uint64_t granule = machine_.device_is_host ? arena_alignment : device_page_bytes;
+    const uint64_t allocation = left_of(plan_.device_limit_bytes, outside_arena_bytes()) / granule * granule;
+    room_bytes_ = left_of(allocation, plan_.table_bytes) / arena_alignment * arena_alignment;
+  }
+
+  [[nodiscard]] uint64_t outside_arena_bytes() const {
+    return plan_.overhead_bytes + plan_.dense_bytes + plan_.fixed_bytes;
+  }
+
+  void choose_placement() {
+    plan_.placement = Placement::resident;  // so far without a ring
+    if (plan_.classes.empty()) return;
+    const uint64_t busy_bytes = bytes_at(settings_.max_context, top_chunk_rows());
+    const uint64_t all_bytes = all_slots_bytes(plan_);
+    const bool aligned = std::all_of(plan_.classes.begin(), plan_.classes.end(), [](const SizeClass& sizes) {
+      return sizes.gate_bytes % 16 == 0 && sizes.down_bytes % 16 == 0;
+    });
+    const bool mapped = settings_.ram_rule == RamRule::mapped;
+    if (mapped && !aligned) {
+      throw PlanError("this model's expert matrices are not multiples of 16 bytes; leave out --mmap-experts");
+    }
+    if (plan_.shares_host_memory) {
+      const bool fits = plan_.expert_bytes <= settings_.ram_budget_bytes.value_or(left_of(room_bytes_, busy_bytes));
+      plan_.placement = aligned && (mapped || fits) ? Placement::in_place : Placement::tiered;
+    } else if (wanted_cache_bytes() < all_bytes || all_bytes + busy_bytes > room_bytes_) {
+      plan_.placement = Placement::tiered;
+    }
+    plan_.maps_experts = plan_.placement == Placement::in_place || (plan_.placement == Placement::tiered && mapped);
+  }
+
+  [[nodiscard]] uint64_t wanted_cache_bytes() const {
+    if (plan_.shares_host_memory) return 0;
+    return std::min(all_slots_bytes(plan_),
+                    settings_.expert_cache_slots.value_or(UINT32_MAX) * plan_.largest_slot_bytes());
+  }
+
+  [[nodiscard]] uint32_t top_chunk_rows() const { return std::min(settings_.chunk_rows, settings_.max_context); }
+  [[nodiscard]] uint32_t bottom_chunk_rows() const { return std::min(top_chunk_rows(), smallest_chunk_rows); }
+
+  [[nodiscard]] uint64_t loan_at(uint32_t context, uint32_t rows) const {
+    return plan_.loan_bytes(rows, model_.chunk_bytes(rows, std::max(context, rows)));
+  }
+
+  [[nodiscard]] uint32_t pages_at(uint32_t context) const {
+    return settings_.kv_grow ? plan_.kv_pages(context) : plan_.max_kv_pages;
+  }
+
+  // What K/V and the loan take together when a chunk of `rows` ends at `context`.
+  [[nodiscard]] uint64_t bytes_at(uint32_t context, uint32_t rows) const {
+    return pages_at(context) * plan_.page_bytes + loan_at(context, rows);
+  }
+
+  // The largest context, in whole pages, at which `bytes(context)` fits; 0 if none does.
+  template <class Bytes>
+  [[nodiscard]] uint32_t largest_context(const Bytes& bytes) const {
+    if (bytes(settings_.max_context) <= room_bytes_) return settings_.max_context;
+    uint32_t fits = 0;
+    uint32_t fails = (settings_.max_context - 1) / plan_.page_cells + 1;
+    while (fails - fits > 1) {
+      const uint32_t middle = fits + (fails - fits) / 2;
+      (bytes(middle * plan_.page_cells) <= room_bytes_ ? fits : fails) = middle;
+    }
+    return fits * plan_.page_cells;
+  }
+
+  void choose_steps() {
+    const uint32_t last_rows = settings_.chunk_rule == ChunkRule::fixed ? top_chunk_rows() : bottom_chunk_rows();
+    if (bytes_at(settings_.max_context, last_rows) > room_bytes_) refuse(last_rows);
+    uint32_t listed = 0;
+    for (uint32_t rows = top_chunk_rows(); listed < settings_.max_context; rows = std::bit_floor(rows - 1)) {
+      const uint32_t reach = largest_context([&](uint32_t context) { return bytes_at(context, rows); });
+      const bool may_shrink = settings_.chunk_rule == ChunkRule::stepped;
+      if (reach <= listed || reach < rows || (reach < settings_.max_context && !may_shrink)) continue;
+      // The powers of two on the way show how the cache shrinks.
+      for (uint64_t context = std::max(4096U, std::bit_ceil(rows)); context < reach; context *= 2) {
+        if (context > listed) plan_.steps.push_back({static_cast<uint32_t>(context), rows});
+      }
+      plan_.steps.push_back({reach, rows});
+      plan_.max_loan_bytes = std::max(plan_.max_loan_bytes, loan_at(reach, rows));
+      listed = reach;
+    }
+  }
+
+  [[noreturn]] void refuse(uint32_t rows) const {
+    const uint32_t context = settings_.max_context;
+    const uint64_t kv_bytes = plan_.max_kv_pages * plan_.page_bytes;
+    const uint64_t loan = loan_at(context, rows);
+    const uint64_t needed =
+        outside_arena_bytes() + sdk::round_up(kv_bytes + loan + plan_.table_bytes, device_page_bytes);
+    std::string message = fmt::format(
+        "a context of {} tokens needs {} MiB on the device (weights {}, fixed buffers and driver {}, K/V {}, a prompt "
+        "chunk of {} tokens {}), but {} MiB are available. ",
+        context, mib_up(needed), mib_up(plan_.dense_bytes), mib_up(plan_.fixed_bytes + plan_.overhead_bytes),
+        mib_up(kv_bytes), rows, mib_up(loan), plan_.device_limit_bytes / mib);
+    const uint32_t largest = largest_context([&](uint32_t cells) {
+      return plan_.kv_pages(cells) * plan_.page_bytes + loan_at(cells, std::min(rows, cells));
+    });
+    message += largest > 0 ? fmt::format("The largest that fits is --max-context {}. ", largest) : "No context fits. ";
+
+    message += fmt::format("To reach {}, ", context);
+    if (bytes_at(context, bottom_chunk_rows()) <= room_bytes_) message += "use --prefill auto, or ";
+    for (const KvAlternative& smaller : model_.smaller_kv) {
+      if (plan_.max_kv_pages * smaller.page_bytes + loan <= room_bytes_) {
+        message += fmt::format("use --kv {}, or ", smaller.name);
+      }
+    }
+    const uint64_t pages = left_of(room_bytes_, loan) / std::max<uint64_t>(plan_.page_bytes, 1);
+    if (!machine_.device_is_host && pages > plan_.spare_pages) {
+      message += fmt::format("use --kv-resident {}, or ", (pages - plan_.spare_pages) * plan_.page_cells);
+    }
+    if (settings_.device_cap_bytes == plan_.device_limit_bytes) {
+      message += fmt::format("use --device-memory-mib {}", mib_up(needed));
+    } else {
+      message += fmt::format("free {} MiB more {}", mib_up(left_of(needed, plan_.device_limit_bytes)),
+                             machine_.device_is_host ? "of RAM" : "on the device or lower --vram-reserve-mib");
+    }
+    throw PlanError(message);
+  }
+
+  void size_arena() {
+    const uint64_t kv_bytes = plan_.max_kv_pages * plan_.page_bytes;
+    const uint64_t wanted = wanted_cache_bytes();
+    plan_.arena_bytes = std::min(room_bytes_, kv_bytes + wanted + plan_.max_loan_bytes);
+    const uint64_t cache_bytes = std::min(wanted, plan_.arena_bytes - (settings_.kv_grow ? 0 : kv_bytes));
+    if (settings_.expert_cache_slots && cache_bytes < wanted) {
+      throw PlanError(fmt::format(
+          "--expert-cache {} needs {} MiB, but the device has room for {} MiB; use at most {}, "
+          "or auto",
+          *settings_.expert_cache_slots, mib_up(wanted), cache_bytes / mib, cache_bytes / plan_.largest_slot_bytes()));
+    }
+    lay_out_cache(plan_, std::min(kv_bytes, plan_.arena_bytes - cache_bytes), cache_bytes);
+    for (Step& step : plan_.steps)
+      step.expert_cache_bytes = plan_.bytes_of(plan_.free_slots(pages_at(step.context), 0));
+    if (machine_.device_is_host) plan_.host_other_bytes += plan_.device_bytes();
+  }
+
+  void size_ram() {
+    if (plan_.placement == Placement::tiered) {
+      size_hand_off();
+      size_ram_copy();
+    }
+    if (plan_.host_bytes() > machine_.host_available_bytes) {
+      plan_.warnings.push_back(
+          fmt::format("the plan takes {:.2f} GiB of RAM, but only {:.2f} GiB are free; close other programs or lower "
+                      "--resident-budget-gib",
+                      gib_up(plan_.host_bytes()), gib_up(machine_.host_available_bytes)));
+    }
+  }
+
+  // The choices of the largest chunk, and the inputs and results of the CPU's share.
+  void size_hand_off() {
+    const uint32_t chunk_rows = plan_.largest_chunk_rows();
+    const uint64_t choices = plan_.experts.experts_per_row;
+    plan_.host_rows = std::max(plan_.window_rows, plan_.shares_host_memory ? 0 : std::min(chunk_rows, most_host_rows));
+    plan_.host_other_bytes += std::max(chunk_rows, plan_.window_rows) * choices * sizeof(int32_t) +
+                              plan_.host_rows * (choices + 1) * plan_.experts.model_width * sizeof(float);
+  }
+
+  void size_ram_copy() {
+    if (plan_.reads_files) plan_.stage_slots = most_stage_slots;
+    const uint64_t headroom = std::min(settings_.ram_headroom_bytes, machine_.host_available_bytes / 4);
+    const uint64_t free_bytes = left_of(machine_.host_available_bytes, plan_.host_bytes() + headroom);
+    const bool keep_all = settings_.ram_rule == RamRule::everything;
+    if (plan_.maps_experts) {
+      share_out_ram(plan_, 0, keep_all);
+      return;
+    }
+    MemoryPlan unlimited = plan_;
+    share_out_ram(unlimited, UINT64_MAX, false);
+    needs_file_reads_ = !share_out_ram(plan_, settings_.ram_budget_bytes.value_or(free_bytes), keep_all);
+    if (plan_.lendable_slots_in_ram < plan_.lendable_slots) {
+      plan_.warnings.push_back(fmt::format(
+          "RAM covers {} of the {} cache slots that prompts borrow, so long prompts read experts from the files again; "
+          "--resident-budget-gib {:.2f} would cover them",
+          plan_.lendable_slots_in_ram, plan_.lendable_slots, gib_up(unlimited.ram_expert_bytes)));
+    }
+  }
+
+  const ModelNeeds& model_;
+  const Machine& machine_;
+  const Settings& settings_;
+  MemoryPlan plan_;
+  uint64_t room_bytes_ = 0;  // the most that the arena can be
+  bool needs_file_reads_ = false;
+};
+
+}  // namespace
+
+MemoryPlan make_plan(const ModelNeeds& model, const Machine& machine, const Settings& settings) {
+  if (settings.max_context == 0 || settings.chunk_rows == 0) {
+    throw PlanError("--max-context and --prefill must be at least 1");
+  }
+  Planner packed(model, machine, settings, false);
+  return packed.needs_file_reads() ? Planner(model, machine, settings, true).take() : packed.take();
+}
+
+}  // namespace strata::plan

@@ -1,0 +1,119 @@
+#include "runtime/plan/slots.hpp"
+
+#include <algorithm>
+#include <strata/formats.hpp>
+
+namespace strata::plan {
+namespace {
+
+// Each class as often as `counts` says, mixed so that every stretch has about the same proportions.
+std::vector<uint32_t> interleave(const std::vector<uint32_t>& counts) {
+  std::vector<std::pair<double, uint32_t>> turns;
+  for (uint32_t size_class = 0; size_class < counts.size(); ++size_class) {
+    for (uint32_t i = 0; i < counts[size_class]; ++i) turns.emplace_back((i + 0.5) / counts[size_class], size_class);
+  }
+  std::sort(turns.begin(), turns.end());
+  std::vector<uint32_t> order;
+  order.reserve(turns.size());
+  for (const auto& turn : turns) order.push_back(turn.second);
+  return order;
+}
+
+// Hands out RAM slots in the order asked for, until one does not fit.
+class RamShare {
+ public:
+  RamShare(MemoryPlan& plan, uint64_t budget_bytes) : plan_(plan), budget_bytes_(budget_bytes) {}
+
+  bool add(uint32_t size_class) {
+    SizeClass& sizes = plan_.classes[size_class];
+    exhausted_ = exhausted_ || plan_.ram_expert_bytes + sizes.slot_bytes > budget_bytes_;
+    if (exhausted_) return false;
+    ++sizes.ram_slots;
+    plan_.ram_expert_bytes += sizes.slot_bytes;
+    return true;
+  }
+
+  // Brings each class up to the experts outside its cache, plus `copies(its cache slots)`.
+  bool top_up(uint32_t (*copies)(uint32_t)) {
+    std::vector<uint32_t> missing;
+    for (const SizeClass& sizes : plan_.classes) {
+      const uint32_t wanted = sizes.experts - sizes.cache_slots + copies(sizes.cache_slots);
+      missing.push_back(wanted - std::min(wanted, sizes.ram_slots));
+    }
+    for (const uint32_t size_class : interleave(missing)) add(size_class);
+    return !exhausted_;
+  }
+
+ private:
+  MemoryPlan& plan_;
+  uint64_t budget_bytes_;
+  bool exhausted_ = false;
+};
+
+}  // namespace
+
+void classify_experts(MemoryPlan& plan) {
+  const ExpertShapes& shapes = plan.experts;
+  const auto room_for = [&](uint64_t bytes) {
+    constexpr uint64_t block_bytes = 4096;  // a matrix may start anywhere in its first block
+    return plan.reads_files ? sdk::round_up(bytes + block_bytes - 1, block_bytes)
+                            : sdk::round_up(bytes, arena_alignment);
+  };
+  for (const ExpertFormats& formats : shapes.layers) {
+    auto found = std::find_if(plan.classes.begin(), plan.classes.end(),
+                              [&](const SizeClass& known) { return known.formats == formats; });
+    if (found == plan.classes.end()) {
+      const uint64_t gate = shapes.expert_width * sdk::row_bytes(formats.gate_up, shapes.model_width);
+      const uint64_t down = shapes.model_width * sdk::row_bytes(formats.down, shapes.expert_width);
+      found = plan.classes.insert(found, {formats, gate, down, room_for(gate), 2 * room_for(gate) + room_for(down)});
+    }
+    found->experts += shapes.experts_per_layer;
+    plan.class_of_layer.push_back(static_cast<uint32_t>(found - plan.classes.begin()));
+    plan.expert_bytes += shapes.experts_per_layer * (2 * found->gate_bytes + found->down_bytes);
+  }
+}
+
+uint64_t all_slots_bytes(const MemoryPlan& plan) {
+  uint64_t bytes = 0;
+  for (const SizeClass& sizes : plan.classes) bytes += sizes.experts * sizes.slot_bytes;
+  return bytes;
+}
+
+void lay_out_cache(MemoryPlan& plan, uint64_t offset, uint64_t bytes) {
+  std::vector<uint32_t> counts;
+  counts.reserve(plan.classes.size());
+  for (const SizeClass& sizes : plan.classes) counts.push_back(sizes.experts);
+  const uint64_t end = offset + bytes;
+  for (const uint32_t size_class : interleave(counts)) {
+    SizeClass& sizes = plan.classes[size_class];
+    if (offset + sizes.slot_bytes > end) break;
+    plan.slots.push_back({offset, size_class});
+    offset += sizes.slot_bytes;
+    ++sizes.cache_slots;
+  }
+}
+
+bool share_out_ram(MemoryPlan& plan, uint64_t budget_bytes, bool keep_all) {
+  RamShare share(plan, budget_bytes);
+  share.top_up([](uint32_t) { return 0U; });
+
+  const uint32_t first_lendable = plan.free_slots(0, plan.max_loan_bytes).end;
+  plan.lendable_slots = static_cast<uint32_t>(plan.slots.size()) - first_lendable;
+  for (size_t slot = plan.slots.size(); slot-- > first_lendable;) {
+    if (share.add(plan.slots[slot].size_class)) ++plan.lendable_slots_in_ram;
+  }
+  const uint32_t displaced = std::min(plan.free_slots(plan.max_kv_pages, 0).begin, first_lendable);
+  for (uint32_t slot = 0; slot < displaced; ++slot) share.add(plan.slots[slot].size_class);
+
+  const bool covered = share.top_up([](uint32_t cache_slots) { return std::min(cache_slots, 1U); });
+  share.top_up(swap_slots);
+  if (keep_all) share.top_up([](uint32_t cache_slots) { return cache_slots; });
+
+  for (const SizeClass& sizes : plan.classes) {
+    const uint32_t held = std::min(sizes.experts, sizes.cache_slots + sizes.ram_slots);
+    plan.file_expert_bytes += (sizes.experts - held) * (2 * sizes.gate_bytes + sizes.down_bytes);
+  }
+  return covered;
+}
+
+}  // namespace strata::plan

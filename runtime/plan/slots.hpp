@@ -1,0 +1,25 @@
+// The planner's share-out of slots among the size classes.
+#pragma once
+
+#include "runtime/plan/plan.hpp"
+
+namespace strata::plan {
+
+// Fills in the classes of plan.experts. With plan.reads_files, each matrix gets room for a read of whole blocks.
+void classify_experts(MemoryPlan& plan);
+
+// What a slot for every expert takes.
+uint64_t all_slots_bytes(const MemoryPlan& plan);
+
+// Lays out as many cache slots as fit in `bytes` of the arena from `offset` on.
+void lay_out_cache(MemoryPlan& plan, uint64_t offset, uint64_t bytes);
+
+// Gives RAM slots to the experts outside the cache, then to those of the lendable slots in the order in which they
+// are borrowed, then to those that K/V may displace, and then, if `keep_all`, to the rest. Returns whether the budget
+// was enough that no expert ever has to be read from the files.
+bool share_out_ram(MemoryPlan& plan, uint64_t budget_bytes, bool keep_all);
+
+// The RAM copies of cached experts that keep a class's cache adapting: only an expert that has one can be evicted.
+constexpr uint32_t swap_slots(uint32_t cache_slots) { return (cache_slots + 31) / 32; }
+
+}  // namespace strata::plan
