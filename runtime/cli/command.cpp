@@ -1,0 +1,55 @@
+#include "runtime/cli/command.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "runtime/cli/streams.hpp"
+
+namespace strata::cli {
+
+std::span<const Command> commands() {
+  static constexpr std::array all{
+      Command{"run", "MODEL", "-p TEXT", "Stream the model's answer to a prompt.", run_command},
+      Command{"serve", "MODEL", "", "Answer HTTP requests on this machine.", serve_command},
+      Command{"devices", "", "", "List the plugins and devices, and why any is passed over.", devices_command},
+      Command{"logits", "MODEL", "--tokens IDS --out FILE", "Write each position's logits as raw float32.",
+              logits_command},
+      Command{"tokenize", "MODEL", "", "Print the token ids of a prompt, or of standard input.", tokenize_command},
+  };
+  return all;
+}
+
+std::string synopsis(const Command& command) {
+  std::string text = "strata";
+  for (const std::string_view part : {command.name, command.argument, command.required_flags}) {
+    if (!part.empty()) text += fmt::format(" {}", part);
+  }
+  return text;
+}
+
+std::optional<std::string> text_or_file(const Settings& settings, std::string_view name) {
+  const std::optional<std::filesystem::path> file = settings.path(fmt::format("{}-file", name));
+  if (!file) return settings.text(name);
+  if (settings.text(name)) throw UsageError(fmt::format("pass either --{0} or --{0}-file, not both", name));
+  return std::string(without_bom(read_input(*file)));
+}
+
+std::filesystem::path output_path(const Invocation& invocation) {
+  const std::optional<std::filesystem::path> out = invocation.settings.path("out");
+  if (!out) throw UsageError("name the file to write with --out FILE");
+  for (const auto& input : {invocation.argument, invocation.settings.path("tokens-file").value_or("")}) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(*out, input, missing)) {
+      throw UsageError(fmt::format("--out would overwrite the input {}; name another file", input.string()));
+    }
+  }
+  if (!std::filesystem::exists(*out)) return *out;
+  // The finished file is renamed into place, which would replace a device, a pipe or a link.
+  if (!std::filesystem::is_regular_file(*out)) {
+    throw UsageError(fmt::format("--out must name an ordinary file, which {} is not", out->string()));
+  }
+  return std::filesystem::canonical(*out);
+}
+
+}  // namespace strata::cli

@@ -1,0 +1,42 @@
+// The commands of the program. Each has a file in commands/.
+#pragma once
+
+#include <span>
+
+#include "runtime/cli/settings.hpp"
+
+namespace strata::cli {
+
+enum class ExitCode { success = 0, failure = 1, usage = 2, interrupted = 130 };
+
+struct Invocation {
+  std::filesystem::path argument;  // such as the model
+  Settings settings;
+};
+
+struct Command {
+  std::string_view name;
+  std::string_view argument;  // its placeholder; empty if the command takes none
+  std::string_view required_flags;
+  std::string_view summary;
+  ExitCode (*execute)(const Invocation&);
+};
+
+std::span<const Command> commands();
+
+// Such as "strata run MODEL -p TEXT".
+std::string synopsis(const Command& command);
+
+ExitCode run_command(const Invocation& invocation);
+ExitCode serve_command(const Invocation& invocation);
+ExitCode devices_command(const Invocation& invocation);
+ExitCode logits_command(const Invocation& invocation);
+ExitCode tokenize_command(const Invocation& invocation);
+
+// The text of the flag `name`, or that of the file named by the flag `name`-file. Throws UsageError if both are given.
+std::optional<std::string> text_or_file(const Settings& settings, std::string_view name);
+
+// Throws UsageError if --out is missing, or names one of the command's inputs.
+std::filesystem::path output_path(const Invocation& invocation);
+
+}  // namespace strata::cli

@@ -1,0 +1,12 @@
+// Reads a command's flags.
+#pragma once
+
+#include "runtime/cli/command.hpp"
+
+namespace strata::cli {
+
+// `arguments` are those after the command's name. The settings are the defaults, under the file of --config, under the
+// flags. Empty if --help was asked for. Throws UsageError.
+std::optional<Invocation> parse_command_line(const Command& command, const std::vector<std::string>& arguments);
+
+}  // namespace strata::cli

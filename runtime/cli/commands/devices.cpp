@@ -1,0 +1,38 @@
+// strata devices: what the plugins offer, best first.
+#include <fmt/format.h>
+
+#include "runtime/backend/registry.hpp"
+#include "runtime/cli/engine_settings.hpp"
+#include "runtime/cli/streams.hpp"
+
+namespace strata::cli {
+namespace {
+
+std::string describe_candidate(const backend::Candidate& candidate, bool is_best) {
+  std::string text = candidate.index ? fmt::format("{}:{}  {}, {} MiB", candidate.backend, *candidate.index,
+                                                   candidate.device_name, candidate.memory_bytes >> 20)
+                                     : candidate.backend;
+  text += fmt::format("{}\n  plugin: {}\n", is_best ? "  (chosen)" : "", candidate.plugin_path.string());
+  if (!candidate.passed_over.empty()) text += fmt::format("  passed over: {}\n", candidate.passed_over);
+  return text;
+}
+
+}  // namespace
+
+ExitCode devices_command(const Invocation& invocation) {
+  const engine::Options options = engine_options(invocation);
+  const std::vector<backend::Candidate> candidates = backend::find_candidates(options.plugin_dirs, options.backend);
+  if (candidates.empty()) {
+    throw std::runtime_error(
+        fmt::format("there is no libstrata_{}.so in {}; install it, or name its folder with --plugin-dir",
+                    options.backend == "auto" ? "*" : options.backend, backend::installed_plugin_dir().string()));
+  }
+  const bool any_usable = candidates.front().passed_over.empty();
+  for (const backend::Candidate& candidate : candidates) {
+    write_output(describe_candidate(candidate, any_usable && &candidate == &candidates.front()));
+  }
+  if (!any_usable) throw std::runtime_error("none of these can be used; mend one, or choose another --backend");
+  return ExitCode::success;
+}
+
+}  // namespace strata::cli

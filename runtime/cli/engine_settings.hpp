@@ -1,0 +1,15 @@
+// From the settings to the engine's own types.
+#pragma once
+
+#include "runtime/cli/command.hpp"
+#include "runtime/engine/options.hpp"
+#include "runtime/engine/request.hpp"
+
+namespace strata::cli {
+
+engine::Options engine_options(const Invocation& invocation);
+
+// A request without a prompt. Sampling settings that are "auto" keep the values of `model_sampling`.
+engine::Request request_defaults(const Settings& settings, const engine::Sampling& model_sampling);
+
+}  // namespace strata::cli

@@ -1,0 +1,141 @@
+#include "runtime/cli/help.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace strata::cli {
+namespace {
+
+constexpr size_t help_columns = 100;
+constexpr size_t help_indent = 32;
+
+constexpr std::string_view page_opening = R"(# Commands and settings
+
+This page is the output of `strata help settings`. `strata COMMAND --help` shows the part for one command.
+
+## Commands
+
+MODEL is a GGUF file, or any shard of one.
+
+| Command | What it does |
+| --- | --- |
+)";
+
+constexpr std::string_view page_rules = R"(
+The exit status is 0 for success, 1 for a failure, 2 for a mistake in the flags or the settings file, and 130 after
+Ctrl-C. Answers go to standard output, and everything else to standard error.
+
+## The settings file
+
+`--config FILE` reads a TOML file of up to 1 MiB, whose keys are the flags' names. Flags win over the file.
+
+```toml
+version = 1
+max-context = 65536
+device-memory-mib = 12288
+kv = "int8"
+stats = true
+plugin-dir = ["~/plugins"]
+```
+
+- `version` is optional. A file of a newer version is refused.
+- Keys and choices may have any letter case, and `_` may stand for `-` in a key.
+- One file can serve every command: each takes the settings that it uses.
+- A relative path starts at the file's folder.
+- A repeatable flag is a list in the file. `--no-NAME` turns off a switch that the file turns on.
+- For `serve`, the settings of replies and sampling are defaults, which a request may override.
+)";
+
+std::string placeholder(const Setting& setting) {
+  switch (setting.type) {
+    case SettingType::flag: return "";
+    case SettingType::integer: return " N";
+    case SettingType::number: return " X";
+    case SettingType::choice: return " WORD";
+    default: return fmt::format(" {}", setting.unit);
+  }
+}
+
+std::string flag_form(const Setting& setting) {
+  const std::string short_form = setting.short_flag != 0 ? fmt::format("-{}, ", setting.short_flag) : "";
+  return fmt::format("{}--{}{}", short_form, setting.name, placeholder(setting));
+}
+
+std::string description(const Setting& setting) {
+  std::string text(setting.help);
+  const bool has_range = setting.type == SettingType::integer || setting.type == SettingType::number;
+  if (has_range || setting.type == SettingType::choice) text += fmt::format(" Takes {}.", allowed_values(setting));
+  if (setting.repeatable) text += " Repeatable.";
+  return text;
+}
+
+// `label` in the left column, and `text` wrapped in the right one.
+std::string two_columns(std::string_view label, std::string_view text) {
+  std::string lines = fmt::format("  {}", label);
+  size_t column = lines.size();
+  for (bool first = true; !text.empty(); first = false) {
+    const std::string_view word = text.substr(0, text.find(' '));
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+    if (first ? column >= help_indent : column + 1 + word.size() > help_columns) {
+      lines += '\n';
+      column = 0;
+    }
+    const size_t gap = column < help_indent ? help_indent - column : 1;
+    lines.append(gap, ' ').append(word);
+    column += gap + word.size();
+  }
+  return lines + '\n';
+}
+
+// Markdown would read these as a tag or a cell's end.
+std::string table_cell(std::string_view text) {
+  std::string cell;
+  for (const char letter : text) {
+    if (letter == '|' || letter == '<') cell += '\\';
+    cell += letter;
+  }
+  return cell;
+}
+
+}  // namespace
+
+std::string program_help() {
+  std::string text = "Strata runs large mixture-of-experts language models on one PC.\n\nCommands:\n";
+  for (const Command& command : commands()) text += two_columns(synopsis(command), command.summary);
+  return text + "\nMore:\n" + two_columns("strata COMMAND --help", "Show a command's flags.") +
+         two_columns("strata help settings", "Print the reference of all settings.") +
+         two_columns("strata --version", "Print the version.");
+}
+
+std::string command_help(const Command& command) {
+  std::string text = fmt::format("Usage: {} [FLAGS]\n\n{}\n", synopsis(command), command.summary);
+  for (const SettingGroup& group : setting_groups()) {
+    std::string lines;
+    for (const Setting& setting : group.settings) {
+      if (!used_by(setting, command.name)) continue;
+      const std::string fallback =
+          setting.default_value.empty() ? "" : fmt::format(" Default: {}.", setting.default_value);
+      lines += two_columns(flag_form(setting), description(setting) + fallback);
+    }
+    if (!lines.empty()) text += fmt::format("\n{}:\n{}", group.title, lines);
+  }
+  return text;
+}
+
+std::string settings_page() {
+  std::string page(page_opening);
+  for (const Command& command : commands()) page += fmt::format("| `{}` | {} |\n", synopsis(command), command.summary);
+  page += page_rules;
+  for (const SettingGroup& group : setting_groups()) {
+    page += fmt::format("\n## {}\n\n{}| Flag | Default | Meaning | Commands |\n| --- | --- | --- | --- |\n",
+                        group.title, group.allowed_in_file ? "" : "These are for the command line only.\n\n");
+    for (const Setting& setting : group.settings) {
+      page += fmt::format("| `{}` | {} | {} | {} |\n", flag_form(setting), setting.default_value,
+                          table_cell(description(setting)), fmt::join(setting.commands, ", "));
+    }
+  }
+  return page;
+}
+
+}  // namespace strata::cli

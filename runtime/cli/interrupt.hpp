@@ -1,0 +1,22 @@
+// Ctrl-C and SIGTERM, as a request to finish.
+#pragma once
+
+namespace strata::cli {
+
+// While one lives, the first SIGINT or SIGTERM is only noted, and the second ends the process. Signals belong to the
+// whole process, so there is one at a time.
+class Interrupt {
+ public:
+  Interrupt();
+  Interrupt(const Interrupt&) = delete;
+  Interrupt& operator=(const Interrupt&) = delete;
+  ~Interrupt();
+
+  // These may be called from any thread.
+  [[nodiscard]] bool raised() const;
+  void wait() const;
+  // Acts as the first signal does.
+  void raise() const;
+};
+
+}  // namespace strata::cli

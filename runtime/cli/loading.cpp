@@ -1,0 +1,30 @@
+#include "runtime/cli/loading.hpp"
+
+#include <fmt/format.h>
+
+#include "runtime/cli/progress.hpp"
+#include "runtime/cli/streams.hpp"
+
+namespace strata::cli {
+
+std::unique_ptr<engine::Engine> load_engine(const engine::Options& options) {
+  const auto progress = std::make_shared<Progress>();  // shared, since the engine keeps its observer
+  const engine::Observer observer{.progress = [progress](std::string_view phase, uint64_t done,
+                                                         uint64_t total) { progress->show(phase, done, total); },
+                                  .notice =
+                                      [progress](const std::string& message) {
+                                        progress->clear();
+                                        tell_user(message);
+                                      }};
+  auto engine = std::make_unique<engine::Engine>(options, observer);
+  progress->clear();
+  return engine;
+}
+
+std::string device_line(const engine::Engine& engine) {
+  const engine::Description& model = engine.description();
+  return fmt::format("{} on {} ({}), with a context of {} tokens", model.architecture, model.backend, model.device_name,
+                     model.max_context);
+}
+
+}  // namespace strata::cli

@@ -1,0 +1,41 @@
+#include "runtime/cli/reply_statistics.hpp"
+
+#include <fmt/format.h>
+
+namespace strata::cli {
+namespace {
+
+double percent_of(uint64_t part, uint64_t whole) {
+  return 100.0 * static_cast<double>(part) / static_cast<double>(whole);
+}
+
+std::string speed(size_t tokens, double seconds) {
+  if (tokens == 0 || seconds <= 0) return "";
+  return fmt::format(" in {:.2f} s, {:.1f} tokens/s", seconds, static_cast<double>(tokens) / seconds);
+}
+
+std::string hit_rates(const engine::ExpertUses& uses) {
+  const uint64_t all = uses.cached + uses.fetched + uses.host;
+  if (all == 0) return "";
+  return fmt::format("  experts: {:.1f} % cached on the device, {:.1f} % fetched, {:.1f} % computed on the CPU\n",
+                     percent_of(uses.cached, all), percent_of(uses.fetched, all), percent_of(uses.host, all));
+}
+
+std::string draft_rates(const engine::Result& result) {
+  if (result.drafted_tokens == 0) return "";
+  return fmt::format("  drafts: {} of {} accepted ({:.1f} %) in {} windows\n", result.accepted_drafts,
+                     result.drafted_tokens, percent_of(result.accepted_drafts, result.drafted_tokens), result.windows);
+}
+
+}  // namespace
+
+std::string reply_statistics(const engine::Result& result) {
+  const size_t computed = result.prompt_tokens - result.cached_tokens;
+  const size_t decoded = result.tokens.empty() ? 0 : result.tokens.size() - 1;  // the first comes with the prompt
+  return fmt::format("prompt: {} tokens ({} cached){}\n{}reply: {} tokens{}\n{}{}", result.prompt_tokens,
+                     result.cached_tokens, speed(computed, result.prompt_seconds), hit_rates(result.prompt_experts),
+                     result.tokens.size(), speed(decoded, result.decode_seconds), hit_rates(result.decode_experts),
+                     draft_rates(result));
+}
+
+}  // namespace strata::cli

@@ -1,0 +1,54 @@
+// The values of the settings for one run of the program.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "runtime/cli/setting.hpp"
+
+namespace strata::cli {
+
+// Every name must be in the table. A getter gives nothing when the setting has no value of that kind, as when a
+// number is "auto".
+class Settings {
+ public:
+  // Starts with the defaults.
+  Settings();
+
+  // Replaces what the setting had. Only a repeatable one takes several values.
+  void set(const Setting& setting, std::vector<SettingValue> values);
+
+  [[nodiscard]] bool flag(std::string_view name) const { return text(name) == "true"; }
+  [[nodiscard]] std::optional<std::string> text(std::string_view name) const;
+  [[nodiscard]] std::optional<std::filesystem::path> path(std::string_view name) const { return text(name); }
+  [[nodiscard]] std::vector<std::string> texts(std::string_view name) const;
+  [[nodiscard]] const SettingValue* find(std::string_view name) const;
+
+  template <class Integer = int64_t>
+  [[nodiscard]] std::optional<Integer> integer(std::string_view name) const {
+    const SettingValue* value = find(name);
+    if (value == nullptr || !value->integer) return std::nullopt;
+    return static_cast<Integer>(*value->integer);
+  }
+
+  template <class Number = double>
+  [[nodiscard]] std::optional<Number> number(std::string_view name) const {
+    const SettingValue* value = find(name);
+    if (value == nullptr || !value->number) return std::nullopt;
+    return static_cast<Number>(*value->number);
+  }
+
+  // What `meanings` gives for the word that was chosen.
+  template <class Meaning>
+  [[nodiscard]] Meaning choice(std::string_view name, const std::map<std::string, Meaning>& meanings) const {
+    return meanings.at(text(name).value());
+  }
+
+ private:
+  std::map<std::string_view, std::vector<SettingValue>> values_;
+};
+
+// Applies a TOML file over `settings`. Throws UsageError with the file and the line.
+void read_settings_file(const std::filesystem::path& file, Settings& settings);
+
+}  // namespace strata::cli

@@ -1,0 +1,74 @@
+#include "runtime/cli/streams.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+namespace strata::cli {
+namespace {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+std::string read_stream(std::FILE* stream, const std::string& name, uint64_t limit_bytes) {
+  std::string contents;
+  std::array<char, 65536> buffer;
+  while (stream != nullptr && std::ferror(stream) == 0) {
+    if (std::feof(stream) != 0) return contents;
+    contents.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), stream));
+    if (contents.size() > limit_bytes) {
+      throw std::runtime_error(
+          fmt::format("{} is over the limit of {} MiB; check that it is the right file", name, limit_bytes >> 20));
+    }
+  }
+  throw std::runtime_error(fmt::format("cannot read {}: {}; check the path", name, last_system_error()));
+}
+
+}  // namespace
+
+std::string read_input(const std::filesystem::path& path, uint64_t limit_bytes) {
+  if (path == "-") return read_stream(stdin, "standard input", limit_bytes);
+  const std::string name = path.string();
+  const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(name.c_str(), "rb"));
+  return read_stream(file.get(), name, limit_bytes);
+}
+
+std::string_view without_bom(std::string_view text) {
+  constexpr std::string_view bom = "\xEF\xBB\xBF";
+  return text.starts_with(bom) ? text.substr(bom.size()) : text;
+}
+
+void write_output(std::string_view bytes) {
+  if (bytes.empty()) return;
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) == bytes.size() && std::fflush(stdout) == 0) return;
+  if (errno == EPIPE) throw OutputClosed();
+  throw std::runtime_error(fmt::format("cannot write to standard output: {}", last_system_error()));
+}
+
+void write_diagnostic(std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
+
+void tell_user(std::string_view message) { write_diagnostic(fmt::format("strata: {}\n", printable(message))); }
+
+std::string printable(std::string_view text) {
+  std::string kept;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const bool is_c0 = (byte < 0x20 && byte != '\n' && byte != '\t') || byte == 0x7F;
+    const bool starts_c1 = byte == 0xC2 && i + 1 < text.size() && (text[i + 1] & 0xE0) == 0x80;
+    if (starts_c1) {
+      ++i;
+    } else if (!is_c0) {
+      kept += text[i];
+    }
+  }
+  return kept;
+}
+
+}  // namespace strata::cli

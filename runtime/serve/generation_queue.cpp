@@ -1,0 +1,75 @@
+#include "runtime/serve/generation_queue.hpp"
+
+#include <fmt/format.h>
+
+#include "runtime/serve/http/exchange.hpp"
+
+namespace strata::serve {
+
+GenerationQueue::GenerationQueue(Generate generate, size_t waiting_limit)
+    : generate_(std::move(generate)), waiting_limit_(waiting_limit), thread_([this] { work(); }) {}
+
+GenerationQueue::~GenerationQueue() {
+  const std::lock_guard lock(mutex_);
+  closing_ = true;
+  changed_.notify_one();
+}
+
+std::shared_ptr<Generation> GenerationQueue::submit(engine::Request request) {
+  auto generation = std::make_shared<Generation>();
+  request.is_cancelled = [generation] { return generation->cancelled(); };
+  request.on_token = [generation](engine::Token, std::string_view text) {
+    if (!text.empty()) generation->publish(TextEvent{std::string(text)});
+  };
+
+  const std::lock_guard lock(mutex_);
+  drop_cancelled();
+  if (running_ + waiting_.size() > waiting_limit_) {
+    throw http::Refusal(
+        429, "queue_full",
+        fmt::format("the queue is at its limit of {} waiting requests; try again shortly, or raise --max-queue",
+                    waiting_limit_));
+  }
+  waiting_.push_back({std::move(request), generation});
+  changed_.notify_one();
+  return {generation.get(), [generation](Generation*) { generation->cancel(); }};
+}
+
+GenerationQueue::Load GenerationQueue::load() {
+  const std::lock_guard lock(mutex_);
+  drop_cancelled();
+  return {.running = running_, .waiting = waiting_.size()};
+}
+
+void GenerationQueue::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [this] {
+      drop_cancelled();
+      return closing_ || !waiting_.empty();
+    });
+    if (waiting_.empty()) return;
+    const Job job = std::move(waiting_.front());
+    waiting_.pop_front();
+    ++running_;
+    lock.unlock();
+    Event outcome = outcome_of(job.request);
+    lock.lock();
+    --running_;  // first, so that a client who has its answer finds its place free
+    job.generation->publish(std::move(outcome));
+  }
+}
+
+Event GenerationQueue::outcome_of(const engine::Request& request) {
+  try {
+    return generate_(request);
+  } catch (const std::exception& failure) {
+    return FailureEvent{failure.what()};
+  }
+}
+
+void GenerationQueue::drop_cancelled() {
+  std::erase_if(waiting_, [](const Job& job) { return job.generation->cancelled(); });
+}
+
+}  // namespace strata::serve

@@ -1,0 +1,53 @@
+// Requests wait here for the engine's thread, and are served in the order they came.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include "runtime/serve/generation.hpp"
+
+namespace strata::serve {
+
+class GenerationQueue {
+ public:
+  using Generate = std::function<engine::Result(const engine::Request&)>;
+
+  // Starts the thread that calls `generate`. Whatever that throws fails its own request alone.
+  GenerationQueue(Generate generate, size_t waiting_limit);
+  GenerationQueue(const GenerationQueue&) = delete;
+  GenerationQueue& operator=(const GenerationQueue&) = delete;
+  // Finishes the requests that have not been cancelled.
+  ~GenerationQueue();
+
+  // Sets the request's callbacks. Dropping the result cancels it. Throws http::Refusal when the queue is full.
+  std::shared_ptr<Generation> submit(engine::Request request);
+
+  struct Load {
+    size_t running = 0;
+    size_t waiting = 0;
+  };
+  [[nodiscard]] Load load();
+
+ private:
+  struct Job {
+    engine::Request request;
+    std::shared_ptr<Generation> generation;
+  };
+
+  void work();
+  Event outcome_of(const engine::Request& request);
+  void drop_cancelled();
+
+  Generate generate_;
+  size_t waiting_limit_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Job> waiting_;
+  size_t running_ = 0;
+  bool closing_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace strata::serve

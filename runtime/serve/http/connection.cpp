@@ -1,0 +1,110 @@
+#include "runtime/serve/http/connection.hpp"
+
+#include <fmt/format.h>
+
+#include "runtime/serve/http/request_reader.hpp"
+
+namespace strata::http {
+namespace {
+
+class SocketExchange final : public Exchange {
+ public:
+  SocketExchange(Socket& socket, Site& site) : socket_(socket), site_(site) {}
+
+  // Reads a request and answers it. True if the connection can take another.
+  bool serve(RequestReader& reader) {
+    try {
+      framing_ = reader.read(request_);
+      site_.handler.handle(*this);
+    } catch (const Disconnected&) {
+      throw;
+    } catch (const Refusal& refusal) {
+      refuse(refusal);
+    } catch (const std::exception& failure) {
+      refuse({500, "internal_error", failure.what()});
+    }
+    return ended_ && framing_.keep_alive;
+  }
+
+  void refuse(const Refusal& refusal) {
+    if (!begun_) respond(site_.handler.explain(request_, refusal));
+  }
+
+  [[nodiscard]] const Request& request() const override { return request_; }
+
+  void respond(const Response& response) override {
+    std::string bytes = head(response, fmt::format("Content-Length: {}\r\n", response.body.size()));
+    if (request_.method != "HEAD") bytes += response.body;
+    send(bytes);
+    ended_ = true;
+  }
+
+  void begin(std::string_view content_type) override {
+    send(head({.content_type = std::string(content_type)}, framing_.chunked ? "Transfer-Encoding: chunked\r\n" : ""));
+  }
+
+  void write(std::string_view piece) override {
+    if (piece.empty()) return;  // an empty chunk would end the body
+    send(framing_.chunked ? fmt::format("{:x}\r\n{}\r\n", piece.size(), piece) : piece);
+  }
+
+  void end() override {
+    if (framing_.chunked) send("0\r\n\r\n");
+    ended_ = true;
+  }
+
+  [[nodiscard]] bool begun() const override { return begun_; }
+
+  void throw_if_disconnected() const override {
+    if (socket_.peer_closed()) throw Disconnected();
+  }
+
+ private:
+  std::string head(const Response& response, std::string_view length_header) {
+    if (site_.stop.raised()) framing_.keep_alive = false;
+    std::string text = fmt::format(
+        "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n{}{}",
+        response.status, reason_phrase(response.status), response.content_type, length_header,
+        framing_.keep_alive ? "" : "Connection: close\r\n");
+    for (const auto& header : response.headers) text += fmt::format("{}: {}\r\n", header.first, header.second);
+    return text + "\r\n";
+  }
+
+  void send(std::string_view bytes) {
+    begun_ = true;
+    socket_.send(bytes, site_.limits.idle);
+  }
+
+  Socket& socket_;
+  Site& site_;
+  Request request_;
+  Framing framing_;
+  bool begun_ = false;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+void serve_connection(Socket socket, Site& site) noexcept {
+  constexpr std::chrono::seconds linger_time{5};
+  try {
+    RequestReader reader(socket, site);
+    while (SocketExchange(socket, site).serve(reader)) {
+    }
+    socket.linger(Clock::now() + linger_time, site.stop);
+  } catch (const std::exception&) {
+    return;  // the client has gone, or not even an error could be sent: closing is all that is left
+  }
+}
+
+void refuse_connection(Socket socket, Site& site, const Refusal& refusal) noexcept {
+  constexpr std::chrono::milliseconds linger_time{20};
+  try {
+    SocketExchange(socket, site).refuse(refusal);
+    socket.linger(Clock::now() + linger_time, site.stop);
+  } catch (const std::exception&) {
+    return;  // the client has gone
+  }
+}
+
+}  // namespace strata::http
