@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# What the scripts share: packages, the build, the Python tools. Progress goes to stderr.
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/strata
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "error: $*"
+  exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This is not Debian or Ubuntu. If the next step fails, install the equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f ' ${db:Status-Status}' "$package" 2>/dev/null) == *' installed'* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  local remedy="as root, run: apt-get install ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "packages are missing, and there is no sudo; $remedy"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+  "${apt[@]}" update >&2 </dev/null || say "The package lists could not all be updated; trying with those at hand."
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 </dev/null ||
+    die "the packages could not be installed; check the network or, $remedy"
+}
+
+install_build_packages() {
+  install_packages g++ cmake ninja-build catch2 libboost-dev libcli11-dev libcurl4-openssl-dev libfmt-dev \
+    libpcre2-dev libtomlplusplus-dev liburing-dev libutf8proc-dev nlohmann-json3-dev curl ca-certificates
+}
+
+# Runs a command while no other script runs one under the same lock file.
+locked() {
+  mkdir -p "$(dirname "$1")"
+  flock "$@"
+}
+
+# configure FOLDER PRESET [CMAKE_OPTION...]. A folder keeps the options that it was given before.
+configure() {
+  local folder=$root/$1 preset=(--preset "$2")
+  shift 2
+  [[ ! -f $folder/CMakeCache.txt ]] || preset=()
+  locked "$folder/.lock" cmake -S "$root" -B "$folder" "${preset[@]}" "$@" >&2 </dev/null
+}
+
+# build FOLDER TARGET
+build() {
+  locked "$root/$1/.lock" cmake --build "$root/$1" --target "$2" \
+    --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" >&2 </dev/null
+}
+
+# python_environment NAME REQUIREMENTS makes a virtual environment in the cache, and puts it first on the PATH.
+python_environment() {
+  local folder=$cache/$1 requirements=$root/$2 stamp
+  stamp=$folder/installed-$(sha256sum <"$requirements" | cut -c1-16)
+  if [[ ! -f $stamp || ! -x $folder/bin/python ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3 python3-venv
+    say "Installing $2 into $folder"
+    locked "$folder.lock" python3 -m venv "$folder"
+    locked "$folder.lock" "$folder/bin/python" -m pip install --quiet -r "$requirements" >&2 ||
+      die "the Python packages of $2 could not be installed; check the network"
+    touch "$stamp"
+  fi
+  PATH=$folder/bin:$PATH
+}
+
+# test_build FOLDER runs every C++ and Python test against that build, whether or not an earlier one failed.
+test_build() {
+  local status=0
+  ctest --test-dir "$root/$1" --output-on-failure --no-tests=error --parallel "$(nproc)" || status=1
+  (cd "$root" && STRATA_BUILD_DIR=$root/$1 python -m pytest) || status=1
+  return $status
+}
