@@ -1,0 +1,1 @@
+strata_tests(gguf strata_gguf)

@@ -1,0 +1,1 @@
+strata_tests(text strata_text)
