@@ -1,0 +1,34 @@
+// A checkpoint's config.json, for the dense architectures that can be converted.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runtime/convert/json.hpp"
+#include "runtime/gguf/metadata.hpp"
+
+namespace strata::convert {
+
+struct Config {
+  // Throws if the model is of another kind, or uses something that its GGUF file could not express.
+  explicit Config(const Json& json);
+
+  void write_keys(gguf::Metadata& keys) const;
+
+  std::string architecture;  // "llama" or "qwen3"
+  uint32_t layers;
+  uint32_t context;
+  uint32_t vocabulary;
+  uint32_t width;
+  uint32_t ffn_width;
+  uint32_t heads;
+  uint32_t kv_heads;
+  uint32_t head_width;
+  float norm_epsilon;
+  float rope_base;
+  std::vector<float> rope_divisors;  // of each pair's angle; empty if there are none
+  bool tied_output;
+};
+
+}  // namespace strata::convert
