@@ -9,6 +9,8 @@
 
 #include "runtime/engine/options.hpp"
 #include "runtime/engine/request.hpp"
+#include "runtime/experts/counters.hpp"
+#include "runtime/plan/plan.hpp"
 
 namespace strata::gguf {
 class ModelFile;
@@ -44,6 +46,7 @@ struct Statistics {
   uint32_t kv_cells = 0;
   uint32_t prompt_chunk_tokens = 0;
   uint64_t expert_cache_bytes = 0;
+  experts::Counters tiers;
 };
 
 // Any thread may call anything. Calls of `generate` and `logits` take turns. After one throws, the next starts
@@ -61,6 +64,7 @@ class Engine {
   [[nodiscard]] const Description& description() const;
   [[nodiscard]] const gguf::ModelFile& file() const;
   [[nodiscard]] const text::Tokenizer& tokenizer() const;
+  [[nodiscard]] const plan::MemoryPlan& plan() const;
   // Does not wait for a running request.
   [[nodiscard]] Statistics statistics() const;
 
@@ -74,5 +78,10 @@ class Engine {
   class Implementation;
   std::unique_ptr<Implementation> implementation_;
 };
+
+// The plan that an Engine would follow, made without loading weights. With a device cap it needs no such device: where
+// no card works, it is for a card of that size. `host_memory_bytes` stands in for this machine's free RAM.
+plan::MemoryPlan make_plan(const Options& options, std::optional<uint64_t> host_memory_bytes = {},
+                           const Observer& observer = {});
 
 }  // namespace strata::engine

@@ -10,15 +10,16 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/experts/settings.hpp"
+#include "runtime/plan/request.hpp"
+#include "runtime/platform/row_reader.hpp"
+
 namespace strata::engine {
 
 enum class KvFormat : uint8_t { fp16, int8, k8v4, q4_0 };
 
 // f32 keeps activations and K/V in F32, whatever the K/V format says.
 enum class Precision : uint8_t { fast, f32 };
-
-// How decode windows hand missed experts to the host. `automatic` is the mailbox where it passes its self-test.
-enum class Handoff : uint8_t { automatic, mailbox, segmented };
 
 // An empty optional means "choose for me".
 struct Options {
@@ -34,11 +35,9 @@ struct Options {
   KvFormat kv = KvFormat::int8;
   Precision precision = Precision::fast;
 
-  std::optional<uint64_t> device_memory_mib;
-  std::optional<uint32_t> expert_cache;  // slots
-  std::optional<uint32_t> prefill;       // tokens in a prompt chunk
-  std::optional<double> pcie_frac;
-  Handoff handoff = Handoff::automatic;
+  plan::Settings memory;      // the engine sets its max_context
+  experts::Settings experts;  // the engine sets its `exact` and its callbacks
+  RowIo ple_io = RowIo::direct;
 };
 
 // Both are optional and are called by one thread at a time. `notice` may also be called after loading.

@@ -9,9 +9,11 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/text/token.hpp"
+
 namespace strata::engine {
 
-using Token = int32_t;
+using strata::Token;
 
 // Applied in this order: the penalties, top-k, temperature, top-p, min-p.
 struct Sampling {

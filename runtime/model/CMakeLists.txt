@@ -1,0 +1,1 @@
+strata_library(model strata_gguf strata_reference strata::fmt)

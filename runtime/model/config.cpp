@@ -1,0 +1,258 @@
+#include "runtime/model/config.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numbers>
+#include <string_view>
+
+namespace strata::model {
+namespace {
+
+// Far above any real model, and low enough that no product of a count and a width overflows 32 bits.
+constexpr uint32_t max_count = 4096;
+constexpr uint32_t max_width = 1U << 17;
+constexpr uint32_t max_experts = 65535;
+constexpr uint32_t max_positions = 1U << 30;
+
+struct Family {
+  std::string_view name;
+  bool hyper_connections = false;
+  bool hybrid = false;  // delta nets between gated attention layers
+  bool llama_like = false;
+};
+
+constexpr std::array families{
+    Family{.name = "qwen4exp", .hyper_connections = true, .hybrid = true},
+    Family{.name = "qwen35moe", .hybrid = true},
+    Family{.name = "qwen35", .hybrid = true},
+    Family{.name = "qwen3moe"},
+    Family{.name = "qwen3"},
+    Family{.name = "llama", .llama_like = true},
+    Family{.name = "granitemoe", .llama_like = true},
+};
+
+// The keys under an architecture's prefix.
+class Keys {
+ public:
+  Keys(const gguf::Metadata& metadata, std::string_view prefix) : metadata_(metadata), prefix_(prefix) {}
+
+  template <class T>
+  [[nodiscard]] T get(std::string_view key, std::optional<T> fallback = {}) const {
+    return fallback ? metadata_.get_or<T>(full(key), *fallback) : metadata_.get<T>(full(key));
+  }
+  [[nodiscard]] bool contains(std::string_view key) const { return metadata_.contains(full(key)); }
+
+  [[nodiscard]] uint32_t size(std::string_view key, uint32_t limit, std::optional<uint32_t> fallback = {}) const {
+    const auto value = get<uint32_t>(key, fallback);
+    require(value >= 1 && value <= limit, key, fmt::format("is {}, but must be from 1 to {}", value, limit));
+    return value;
+  }
+
+  // Absent and zero both mean `neutral`.
+  [[nodiscard]] float factor(std::string_view key, float neutral) const {
+    const auto value = get<float>(key, 0.0F);
+    require(std::isfinite(value) && value >= 0, key, fmt::format("is {}, but must be a positive number", value));
+    return value == 0 ? neutral : value;
+  }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> list(std::string_view key, size_t count) const {
+    auto values = get<std::vector<T>>(key);
+    require(values.size() == count, key, fmt::format("has {} entries, but must have {}", values.size(), count));
+    return values;
+  }
+
+  void require(bool holds, std::string_view key, std::string_view problem) const {
+    if (holds) return;
+    throw gguf::Error(metadata_.origin(),
+                      fmt::format("the key {} {}; download or convert the model again", full(key), problem));
+  }
+
+ private:
+  [[nodiscard]] std::string full(std::string_view key) const { return fmt::format("{}.{}", prefix_, key); }
+
+  const gguf::Metadata& metadata_;
+  std::string_view prefix_;
+};
+
+const Family& find_family(const gguf::Metadata& metadata) {
+  const auto name = metadata.get<std::string>("general.architecture");
+  std::vector<std::string_view> known;
+  for (const Family& family : families) {
+    if (family.name == name) return family;
+    known.push_back(family.name);
+  }
+  throw gguf::Error(metadata.origin(), fmt::format("the architecture {:?} is not supported; Strata runs {}",
+                                                   name.substr(0, 64), fmt::join(known, ", ")));
+}
+
+AttentionConfig read_attention(const Keys& keys, const Family& family, uint32_t width) {
+  AttentionConfig attention{.is_gated = family.hybrid, .is_normed = !family.llama_like};
+  attention.heads = keys.size("attention.head_count", max_count);
+  attention.kv_heads = keys.size("attention.head_count_kv", max_count, attention.heads);
+  keys.require(attention.heads % attention.kv_heads == 0, "attention.head_count_kv", "must divide head_count");
+  attention.head_width = keys.size("attention.key_length", max_count, width / attention.heads);
+  keys.require(keys.get<uint32_t>("attention.value_length", attention.head_width) == attention.head_width,
+               "attention.value_length", "must equal key_length");
+  attention.scale = keys.factor("attention.scale", 1 / std::sqrt(static_cast<float>(attention.head_width)));
+  return attention;
+}
+
+// YaRN leaves the fast pairs alone, slows the slow ones by `factor`, and blends in between.
+void apply_yarn(RopeConfig& rope, double base, double factor, double original_context) {
+  const auto pairs = static_cast<double>(rope.frequencies.size());
+  const auto pair_with_turns = [&](double turns) {
+    return pairs * std::log(original_context / (2 * std::numbers::pi * turns)) / std::log(base);
+  };
+  const double low = std::max(0.0, std::floor(pair_with_turns(32)));
+  const double high = std::min(2 * pairs - 1, std::ceil(pair_with_turns(1)));
+  for (size_t pair = 0; pair < rope.frequencies.size(); ++pair) {
+    const double slowed = std::clamp((static_cast<double>(pair) - low) / std::max(high - low, 1e-3), 0.0, 1.0);
+    rope.frequencies[pair] *= 1 - slowed + slowed / factor;
+  }
+  rope.magnitude = static_cast<float>(1 + 0.1 * std::log(factor));
+}
+
+RopeConfig read_rope(const Keys& keys, const Family& family, const Config& config) {
+  const uint32_t head_width = config.attention.head_width;
+  const uint32_t rotated = keys.size("rope.dimension_count", head_width, head_width);
+  keys.require(rotated % 2 == 0, "rope.dimension_count", "must be even");
+  const double base = keys.factor("rope.freq_base", 10000);
+  RopeConfig rope{.adjacent_pairs = family.llama_like};
+  for (uint32_t pair = 0; pair < rotated / 2; ++pair) rope.frequencies.push_back(std::pow(base, -2.0 * pair / rotated));
+
+  const auto scaling = keys.get<std::string>("rope.scaling.type", "linear");
+  const double factor = keys.factor("rope.scaling.factor", 1);
+  if (scaling == "yarn") {
+    apply_yarn(rope, base, factor,
+               keys.size("rope.scaling.original_context_length", max_positions, config.trained_context));
+  } else if (scaling == "linear") {
+    for (double& frequency : rope.frequencies) frequency /= factor;
+  } else {
+    keys.require(scaling == "none", "rope.scaling.type", "must be none, linear or yarn");
+  }
+  return rope;
+}
+
+DeltaConfig read_delta(const Keys& keys, const Family& family) {
+  const DeltaConfig delta{.key_heads = keys.size("ssm.group_count", max_count),
+                          .value_heads = keys.size("ssm.time_step_rank", max_count),
+                          .head_width = keys.size("ssm.state_size", max_count),
+                          .conv_taps = keys.size("ssm.conv_kernel", 64),
+                          .gate_function = family.hyper_connections ? STRATA_GATE_SIGMOID : STRATA_GATE_SILU};
+  keys.require(delta.value_heads % delta.key_heads == 0, "ssm.group_count", "must divide time_step_rank");
+  keys.require(keys.get<uint32_t>("ssm.inner_size", delta.value_width()) == delta.value_width(), "ssm.inner_size",
+               "must be time_step_rank times state_size");
+  return delta;
+}
+
+void mark_recurrent_blocks(const Keys& keys, Config& config) {
+  constexpr std::string_view listed = "attention.recurrent_layers";
+  if (keys.contains(listed)) {
+    const auto recurrent = keys.get<std::vector<bool>>(listed);
+    keys.require(recurrent.size() >= config.layer_count, listed, "must have an entry for each layer");
+    for (uint32_t layer = 0; layer < config.layer_count; ++layer) config.blocks[layer].is_recurrent = recurrent[layer];
+    return;
+  }
+  const uint32_t interval = keys.size("full_attention_interval", max_count, 4);
+  for (uint32_t layer = 0; layer < config.layer_count; ++layer) {
+    config.blocks[layer].is_recurrent = (layer + 1) % interval != 0;
+  }
+}
+
+void read_sparse_attention(const Keys& keys, Config& config) {
+  constexpr std::string_view key = "attention.compress_ratios";
+  if (!keys.contains(key)) return;
+  auto ratios = keys.get<std::vector<uint32_t>>(key);
+  keys.require(ratios.size() >= config.layer_count, key, "must have an entry for each layer");
+  ratios.resize(config.blocks.size());
+  const uint32_t cells = *std::max_element(ratios.begin(), ratios.end());
+  if (cells == 0) return;
+  config.indexer = {.heads = keys.size("attention.indexer.head_count", max_count),
+                    .head_width = keys.size("attention.indexer.key_length", max_count),
+                    .budget_tokens = keys.size("attention.indexer.top_k", max_width)};
+  keys.require(config.indexer.head_width >= 2 * config.rope.frequencies.size(), "attention.indexer.key_length",
+               "must be at least rope.dimension_count");
+  keys.require(cells > 1 && cells <= 256 && std::has_single_bit(cells) && config.indexer.budget_tokens % cells == 0,
+               key, fmt::format("has {}, but needs a power of two from 2 to 256 that divides indexer.top_k", cells));
+  for (size_t block = 0; block < ratios.size(); ++block) {
+    keys.require(ratios[block] == 0 || ratios[block] == cells, key, "has differing ratios");
+    if (!config.blocks[block].is_recurrent) config.blocks[block].block_cells = ratios[block];
+  }
+}
+
+FeedForwardConfig read_feed_forward(const Keys& keys, const Family& family) {
+  if (keys.get<uint32_t>("expert_count", 0) == 0) return {.width = keys.size("feed_forward_length", max_width)};
+  FeedForwardConfig moe{.shared_is_gated = family.hybrid};
+  moe.width = keys.size(family.llama_like ? "feed_forward_length" : "expert_feed_forward_length", max_width);
+  moe.expert_count = keys.size("expert_count", max_experts);
+  moe.experts_used = keys.size("expert_used_count", std::min(moe.expert_count, 64U));
+  constexpr std::string_view shared = "expert_shared_feed_forward_length";
+  if (family.hybrid || keys.get<uint32_t>(shared, 0) != 0) moe.shared_width = keys.size(shared, max_width);
+  return moe;
+}
+
+NgramConfig read_ngram(const Keys& keys, const Config& config) {
+  NgramConfig ngram{.layer = keys.list<uint32_t>("ple.layers", 1).front(),
+                    .size = keys.size("ple.ngram_size", 16),
+                    .heads_per_order = keys.size("ple.heads_per_ngram", 256),
+                    .row_width = keys.size("embedding_length_per_layer_input", max_width),
+                    .conv_taps = keys.size("ple.conv_kernel", 64),
+                    .cut_token = keys.get<Token>("ple.eos_token_id")};
+  keys.require(ngram.layer < config.layer_count, "ple.layers", "names a layer that does not exist");
+  keys.require(ngram.size >= 2, "ple.ngram_size", "must be at least 2");
+  ngram.multipliers = keys.list<uint64_t>("ple.layer_multipliers", ngram.size);
+  ngram.head_rows = keys.list<uint64_t>("ple.head_vocab_sizes", ngram.heads());
+  ngram.head_offsets = keys.list<uint64_t>("ple.head_offsets", ngram.heads());
+  keys.require(std::count(ngram.head_rows.begin(), ngram.head_rows.end(), 0) == 0, "ple.head_vocab_sizes",
+               "must not hold a zero");
+  return ngram;
+}
+
+uint32_t read_vocabulary_size(const gguf::Metadata& metadata) {
+  const size_t size = metadata.get<std::vector<std::string_view>>("tokenizer.ggml.tokens").size();
+  if (size == 0) throw gguf::Error(metadata.origin(), "the vocabulary is empty; convert the model again");
+  return static_cast<uint32_t>(size);
+}
+
+}  // namespace
+
+Config read_config(const gguf::Metadata& metadata) {
+  const Family& family = find_family(metadata);
+  const Keys keys(metadata, family.name);
+  Config config{.architecture = std::string(family.name)};
+  const uint32_t block_count = keys.size("block_count", max_count);
+  const auto draft_blocks = keys.get<uint32_t>("nextn_predict_layers", 0);
+  keys.require(draft_blocks < block_count, "nextn_predict_layers", "must be below block_count");
+  config.blocks.resize(block_count);
+  config.layer_count = block_count - draft_blocks;
+  config.width = keys.size("embedding_length", max_width);
+  config.vocabulary_size = read_vocabulary_size(metadata);
+  config.trained_context = keys.size("context_length", max_positions);
+  config.epsilon = keys.factor("attention.layer_norm_rms_epsilon", 1e-6F);
+  config.second_norm = family.hybrid ? "post_attention_norm" : "ffn_norm";
+  config.embedding_scale = keys.factor("embedding_scale", 1);
+  config.residual_scale = keys.factor("residual_scale", 1);
+  config.logit_divisor = keys.factor("logit_scale", 1);
+  config.attention = read_attention(keys, family, config.width);
+  config.rope = read_rope(keys, family, config);
+  config.feed_forward = read_feed_forward(keys, family);
+  if (family.hybrid) {
+    config.delta = read_delta(keys, family);
+    mark_recurrent_blocks(keys, config);
+  }
+  if (family.hyper_connections) {
+    config.streams = keys.size("hyper_connection.count", 64);
+    keys.require(config.streams > 1, "hyper_connection.count", "must be at least 2");
+    config.stream_rank = keys.size("hyper_connection.low_rank", max_width);
+    read_sparse_attention(keys, config);
+    if (keys.contains("ple.layers")) config.ngram = read_ngram(keys, config);
+  }
+  return config;
+}
+
+}  // namespace strata::model

@@ -1,0 +1,63 @@
+#include "runtime/model/lowering.hpp"
+
+#include "runtime/model/inputs.hpp"
+
+namespace strata::model {
+
+ProgramBuilder Lowering::start(const Batch& batch) const {
+  ProgramBuilder b(model_, addresses_);
+  strata_program& settings = b.program.settings;
+  if (is_exact_) settings.flags |= STRATA_PROGRAM_EXACT;
+  if (batch.is_replayed) settings.flags |= STRATA_PROGRAM_REPLAYED;
+  settings.sequence_count = batch.sequences;
+  settings.sequences = reinterpret_cast<const strata_sequence*>(batch.inputs);
+  settings.position_limit = batch.position_limit;
+  settings.page_cells = page_cells;
+  return b;
+}
+
+sdk::Program Lowering::trunk(const Batch& batch, const ExpertWiring& experts, const TrunkOutputs& outputs) const {
+  const Config& config = model_.config;
+  const InputLayout inputs(model_, batch.rows, batch.sequences);
+  ProgramBuilder b = start(batch);
+  const Value embeddings =
+      b.program.external(model_.embedding.type, batch.rows, config.width, batch.inputs + inputs.embeddings_offset);
+  Value ngrams = STRATA_NO_VALUE;
+  if (config.ngram) {  // a position's rows, side by side, are one long row
+    ngrams = b.program.external(model_.ngram_table.type, batch.rows, config.ngram->heads() * config.ngram->row_width,
+                                batch.inputs + inputs.ngrams_offset);
+  }
+
+  Value residual = b.gather(embeddings, config.streams, config.embedding_scale);
+  for (uint32_t layer = 0; layer < config.layer_count; ++layer) {
+    const LayerContext context{config, layout_.layers[layer], experts, layer, ngrams, outputs.journals};
+    const bool is_last = layer + 1 == config.layer_count;
+    residual = add_layer(b, model_.layers[layer], context, residual, is_last ? outputs.residual : nullptr);
+  }
+  if (outputs.head.logits != nullptr) add_head(b, residual, outputs.head);
+  return std::move(b.program);
+}
+
+sdk::Program Lowering::head(uint32_t rows, const void* residual, const HeadOutputs& outputs) const {
+  ProgramBuilder b = start({.rows = rows, .sequences = 0});
+  add_head(b, b.floats(rows, model_.config.residual_width(), residual), outputs);
+  return std::move(b.program);
+}
+
+void Lowering::add_head(ProgramBuilder& b, Value residual, const HeadOutputs& outputs) const {
+  const Value x = read_residual(b, residual, model_.output_reader).x;
+  b.argmax(b.matmul(x, model_.output, outputs.logits), outputs.best, outputs.probability);
+}
+
+sdk::Program Lowering::commit(const Batch& batch, const std::byte* journals) const {
+  ProgramBuilder b = start(batch);
+  for (const LayerState& state : layout_.layers) {
+    if (state.delta.value_heads == 0) continue;
+    const Value journal =
+        b.floats(batch.rows, model_.config.delta.journal_width(), journals + state.journal_offset_bytes);
+    b.program.add(strata_op_state_commit{.state = state.delta, .journal = journal});
+  }
+  return std::move(b.program);
+}
+
+}  // namespace strata::model

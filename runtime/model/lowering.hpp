@@ -1,0 +1,56 @@
+// The programs that a model is run with.
+#pragma once
+
+#include <strata/program.hpp>
+#include <vector>
+
+#include "runtime/model/blocks.hpp"
+
+namespace strata::model {
+
+struct Batch {
+  uint32_t rows = 1;
+  uint32_t sequences = 1;
+  uint32_t position_limit = 1;
+  bool is_replayed = false;
+  const std::byte* inputs = nullptr;  // as InputLayout has them
+};
+
+// Where the head's results go.
+struct HeadOutputs {
+  void* logits = nullptr;       // [rows, vocabulary]
+  void* best = nullptr;         // I32 [rows]
+  void* probability = nullptr;  // [rows], of the best
+};
+
+struct TrunkOutputs {
+  void* residual = nullptr;       // [rows, residual width]
+  std::byte* journals = nullptr;  // optional; see LayerContext
+  HeadOutputs head;               // optional
+};
+
+// Every address is the device's. To measure a program that will never run, any that is not null will do.
+class Lowering {
+ public:
+  // `addresses` has one for each entry of the model's weight list. The model and the layout must outlive it.
+  Lowering(const Model& model, const StateLayout& layout, std::vector<const void*> addresses, bool is_exact)
+      : model_(model), layout_(layout), addresses_(std::move(addresses)), is_exact_(is_exact) {}
+
+  // From embedded tokens through every layer.
+  [[nodiscard]] sdk::Program trunk(const Batch& batch, const ExpertWiring& experts, const TrunkOutputs& outputs) const;
+  // From `rows` rows of the trunk's residual to their logits.
+  [[nodiscard]] sdk::Program head(uint32_t rows, const void* residual, const HeadOutputs& outputs) const;
+  // Applies a trunk's journals for the rows that the batch's sequences keep.
+  [[nodiscard]] sdk::Program commit(const Batch& batch, const std::byte* journals) const;
+
+ private:
+  [[nodiscard]] ProgramBuilder start(const Batch& batch) const;
+  void add_head(ProgramBuilder& b, Value residual, const HeadOutputs& outputs) const;
+
+  const Model& model_;
+  const StateLayout& layout_;
+  std::vector<const void*> addresses_;
+  bool is_exact_;
+};
+
+}  // namespace strata::model

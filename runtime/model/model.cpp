@@ -1,0 +1,96 @@
+#include "runtime/model/model.hpp"
+
+#include <fmt/core.h>
+
+#include "runtime/model/layer_reader.hpp"
+
+namespace strata::model {
+namespace {
+
+std::string block_prefix(size_t block) { return fmt::format("blk.{}.", block); }
+
+std::vector<double> read_rope_frequencies(TensorReader& tensors, const RopeConfig& rope) {
+  std::vector<double> frequencies = rope.frequencies;
+  if (const std::string name = "rope_freqs.weight"; tensors.has(name)) {
+    const auto divisors = decode(tensors.matrix(name, 1, static_cast<uint32_t>(frequencies.size())));
+    for (size_t pair = 0; pair < frequencies.size(); ++pair) frequencies[pair] /= divisors[pair];
+  }
+  return frequencies;
+}
+
+Matrix read_ngram_table(TensorReader& tensors, const NgramConfig& ngram) {
+  const std::string name = "per_layer_token_embd.weight";
+  const Matrix table = tensors.matrix(name, tensors.file().tensor(name).shape[1], ngram.row_width);
+  for (uint32_t head = 0; head < ngram.heads(); ++head) {
+    if (ngram.head_offsets[head] > table.rows || ngram.head_rows[head] > table.rows - ngram.head_offsets[head]) {
+      tensors.fail(fmt::format("n-gram head {} reaches past the {} rows of {}", head, table.rows, name));
+    }
+  }
+  return table;
+}
+
+// A divisor of the logits costs nothing once it is folded into the last norm.
+Weight read_output_norm(TensorReader& tensors, WeightList& weights, const Config& config) {
+  std::vector<float> norm = decode(tensors.matrix("output_norm.weight", 1, config.width));
+  for (float& value : norm) value /= config.logit_divisor;
+  return weights.add(norm);
+}
+
+// Tensors that were passed over mean that the file's model is not quite the one that will be computed.
+std::vector<std::string> warn_of_unread(const TensorReader& tensors, const Config& config) {
+  const auto is_draft = [&](const std::string& name) {
+    for (size_t block = config.layer_count; block < config.blocks.size(); ++block) {
+      if (name.starts_with(block_prefix(block))) return true;
+    }
+    return false;
+  };
+  std::vector<std::string> unread;
+  bool unread_indexer = false;
+  for (const gguf::Tensor& tensor : tensors.file().tensors()) {
+    if (tensors.was_read(tensor.name) || is_draft(tensor.name)) continue;
+    if (tensor.name.find(".indexer.") != std::string::npos) {
+      unread_indexer = true;
+    } else {
+      unread.push_back(tensor.name);
+    }
+  }
+  const std::string path = tensors.file().path().string();
+  std::vector<std::string> warnings;
+  if (unread_indexer) {
+    warnings.push_back(fmt::format(
+        "{}: an attention layer has indexer tensors but a compress ratio of 0, so it attends densely and long contexts "
+        "will differ from the original model; some converters write this by mistake, so convert the model again",
+        path));
+  }
+  if (!unread.empty()) {
+    warnings.push_back(fmt::format("{}: {} tensors, such as {:?}, are no part of {} as Strata knows it and are ignored",
+                                   path, unread.size(), unread.front(), config.architecture));
+  }
+  return warnings;
+}
+
+}  // namespace
+
+Model::Model(const gguf::ModelFile& file) : config(read_config(file.metadata())) {
+  TensorReader tensors(file);
+  if (config.blocks.size() > config.layer_count && !tensors.has("blk.0.hc_attn_norm.weight") && config.streams > 1) {
+    throw gguf::Error(file.path().string(), "this is a draft head without its model; pass the model's own file");
+  }
+  const std::vector<double> frequencies = read_rope_frequencies(tensors, config.rope);
+  rope_frequencies = weights.add_copy(std::as_bytes(std::span(frequencies)));
+  embedding = tensors.matrix("token_embd.weight", config.vocabulary_size, config.width);
+  if (config.ngram) ngram_table = read_ngram_table(tensors, *config.ngram);
+
+  for (uint32_t block = 0; block < config.layer_count; ++block) {
+    layers.push_back(LayerReader(tensors, weights, config, block_prefix(block)).layer(block));
+  }
+
+  LayerReader top(tensors, weights, config, "");
+  output_reader = config.streams > 1 ? top.hyper_connection("output_hc", false)
+                                     : Reader{read_output_norm(tensors, weights, config)};
+  output = tensors.has("output.weight") ? top.matrix("output", config.vocabulary_size, config.width)
+                                        : weights.add(embedding);
+  warnings = warn_of_unread(tensors, config);
+}
+
+}  // namespace strata::model

@@ -1,0 +1,98 @@
+// A model's weights, arranged as its equations use them and checked against its hyper-parameters. Reading one touches
+// only the small tensors.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/model/config.hpp"
+#include "runtime/model/weights.hpp"
+
+namespace strata::model {
+
+struct Linear {
+  Weight matrix;
+  Weight bias;  // optional
+};
+
+// How a block reads the residual: through a hyper-connection or, with `norm` alone, through an RMS norm.
+struct Reader {
+  Weight norm;
+  Weight down;
+  Weight up;
+  Weight inject;  // absent where nothing is written back
+};
+
+struct DeltaNet {
+  Weight qkv, gate, alpha, beta;
+  Weight taps, decay_rate, alpha_bias, norm;
+  Weight out;
+};
+
+struct Indexer {
+  Weight query, key, query_norm, key_norm;
+  uint32_t block_cells = 0;
+
+  explicit operator bool() const { return block_cells != 0; }
+};
+
+struct Attention {
+  Linear query, key, value, out;
+  Weight query_norm, key_norm;  // optional
+  Indexer indexer;              // optional
+};
+
+struct DenseNetwork {
+  Linear gate, up, down;
+};
+
+// Expert x's matrix lies x * stride_bytes behind `first`.
+struct ExpertMatrices {
+  Matrix first;
+  size_t stride_bytes = 0;
+};
+
+struct Mixture {
+  Weight router;
+  ExpertMatrices gate, up, down;
+  uint32_t experts_used = 0;
+  std::optional<DenseNetwork> shared;
+  Weight shared_gate;  // optional
+};
+
+struct NgramBlock {
+  Weight key, value, key_norm, query_norm, conv_norm, taps;
+  uint32_t dilation = 1;
+};
+
+struct Layer {
+  std::optional<NgramBlock> ngram;
+  Reader mixer_reader;
+  std::variant<Attention, DeltaNet> mixer;
+  Reader network_reader;
+  std::variant<DenseNetwork, Mixture> network;
+};
+
+// It views `file`, which must outlive it. Throws gguf::Error.
+struct Model {
+  explicit Model(const gguf::ModelFile& file);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+
+  Config config;
+  WeightList weights;
+  uint32_t rope_frequencies = 0;  // an index into `weights`: doubles
+  std::vector<Layer> layers;
+  Reader output_reader;
+  Weight output;
+
+  // These two stay on the host.
+  Matrix embedding;
+  Matrix ngram_table;  // empty without config.ngram
+
+  std::vector<std::string> warnings;
+};
+
+}  // namespace strata::model

@@ -1,0 +1,67 @@
+#include "runtime/model/state_layout.hpp"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <strata/formats.hpp>
+#include <utility>
+
+namespace strata::model {
+namespace {
+
+// Adds a part to a block of `total_bytes`, and returns its offset.
+size_t claim(size_t& total_bytes, size_t bytes) {
+  return std::exchange(total_bytes, total_bytes + sdk::round_up(bytes, 256));
+}
+
+Ring claim_ring(StateLayout& layout, uint32_t look_back, size_t width) {
+  const uint32_t rows = look_back + max_window_rows;
+  return {claim(layout.state_bytes, rows * width * sizeof(float)), rows};
+}
+
+strata_cache_plane claim_plane(StateLayout& layout, strata_cache_type type, uint32_t heads, uint32_t head_width,
+                               uint32_t cells) {
+  if (type == STRATA_CACHE_INT4 && head_width % 32 != 0) {
+    throw std::runtime_error(fmt::format(
+        "4-bit K/V needs attention heads whose width is a multiple of 32, but this model's is {}; use --kv int8",
+        head_width));
+  }
+  strata_cache_plane plane{.type = type, .heads = heads, .head_width = head_width};
+  plane.offset_bytes = claim(layout.page_bytes, sdk::plane_bytes(plane, cells));
+  return plane;
+}
+
+LayerState claim_layer(StateLayout& layout, const Config& config, const Layer& layer, CacheTypes types) {
+  LayerState state;
+  if (const auto& ngram = layer.ngram) {
+    state.ngram_ring = claim_ring(layout, (ngram->taps.columns - 1) * ngram->dilation, config.residual_width());
+  }
+  if (const auto* attention = std::get_if<Attention>(&layer.mixer)) {
+    const AttentionConfig& shape = config.attention;
+    state.keys = claim_plane(layout, types.keys, shape.kv_heads, shape.head_width, page_cells);
+    state.values = claim_plane(layout, types.values, shape.kv_heads, shape.head_width, page_cells);
+    if (const Indexer& indexer = attention->indexer) {
+      state.index_ring = claim_ring(layout, indexer.block_cells - 1, config.indexer.head_width);
+      state.block_keys = claim_plane(layout, types.keys == STRATA_CACHE_F32 ? STRATA_CACHE_F32 : STRATA_CACHE_F16, 1,
+                                     config.indexer.head_width, page_cells / indexer.block_cells);
+    }
+    return state;
+  }
+  const DeltaConfig& delta = config.delta;
+  state.conv_ring = claim_ring(layout, delta.conv_taps - 1, delta.qkv_width());
+  state.delta = {.offset_bytes = claim(layout.state_bytes, sizeof(float) * delta.value_width() * delta.head_width),
+                 .key_heads = delta.key_heads,
+                 .value_heads = delta.value_heads,
+                 .head_width = delta.head_width};
+  state.journal_offset_bytes = claim(layout.journal_bytes, sizeof(float) * max_window_rows * delta.journal_width());
+  return state;
+}
+
+}  // namespace
+
+StateLayout::StateLayout(const Model& model, CacheTypes types) {
+  for (const Layer& layer : model.layers) layers.push_back(claim_layer(*this, model.config, layer, types));
+  last_residual_offset_bytes = claim(state_bytes, sizeof(float) * model.config.residual_width());
+}
+
+}  // namespace strata::model
