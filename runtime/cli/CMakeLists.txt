@@ -1,8 +1,8 @@
-strata_library(cli strata_backend strata_engine strata_gguf strata_platform strata_serve strata_text
+strata_library(cli strata_backend strata_convert strata_engine strata_gguf strata_platform strata_serve strata_text
   strata::cli11 strata::fmt strata::toml)
 target_compile_options(strata_cli PRIVATE -O1)  # nothing here is hot, and CLI11 and toml++ compile much faster so
 
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/runtime/engine/CMakeLists.txt)
+if(NOT TARGET strata_engine AND NOT EXISTS ${PROJECT_SOURCE_DIR}/runtime/engine/CMakeLists.txt)
   return()
 endif()
 add_executable(strata main.cpp)

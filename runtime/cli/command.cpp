@@ -16,6 +16,7 @@ std::span<const Command> commands() {
       Command{"logits", "MODEL", "--tokens IDS --out FILE", "Write each position's logits as raw float32.",
               logits_command},
       Command{"tokenize", "MODEL", "", "Print the token ids of a prompt, or of standard input.", tokenize_command},
+      Command{"convert", "FOLDER", "--out FILE", "Convert a safetensors checkpoint to GGUF.", convert_command},
   };
   return all;
 }

@@ -32,6 +32,7 @@ ExitCode serve_command(const Invocation& invocation);
 ExitCode devices_command(const Invocation& invocation);
 ExitCode logits_command(const Invocation& invocation);
 ExitCode tokenize_command(const Invocation& invocation);
+ExitCode convert_command(const Invocation& invocation);
 
 // The text of the flag `name`, or that of the file named by the flag `name`-file. Throws UsageError if both are given.
 std::optional<std::string> text_or_file(const Settings& settings, std::string_view name);

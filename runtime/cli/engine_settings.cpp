@@ -32,7 +32,8 @@ engine::Options engine_options(const Invocation& invocation) {
 engine::Request request_defaults(const Settings& settings, const engine::Sampling& model_sampling) {
   engine::Request request{.sampling = model_sampling,
                           .max_tokens = settings.integer<uint32_t>("max-tokens"),
-                          .stop_strings = settings.texts("stop")};
+                          .stop_strings = settings.texts("stop"),
+                          .ignore_end_of_reply = settings.flag("ignore-eos")};
   std::erase(request.stop_strings, "");
   engine::Sampling& sampling = request.sampling;
   const auto take = [&](std::string_view name, float& value) { value = settings.number<float>(name).value_or(value); };

@@ -60,6 +60,9 @@ SettingGroup reply_settings() {
       {.name = "stop", .type = text, .unit = "TEXT", .repeatable = true,
        .help = "End the reply before this text.",
        .commands = generating()},
+      {.name = "ignore-eos", .default_value = "false",
+       .help = "Carry on past the model's end of reply, for measuring speed.",
+       .commands = generating()},
       {.name = "stats", .default_value = "false",
        .help = "After each reply, print its speeds and the hit rates of the expert tiers on standard error.",
        .commands = generating()},
@@ -116,7 +119,7 @@ SettingGroup device_settings() {
        .help = "Threads that compute on the CPU. auto follows the physical cores that the process may use.",
        .commands = loading()},
       {.name = "cpu-isa", .type = choice, .words = {"auto", "portable", "avx2", "avx512"}, .default_value = "auto",
-       .help = "The instruction set of the CPU kernels; avx512 needs VNNI. auto is the best that the processor has.",
+       .help = "The instruction set of the CPU kernels. auto is the best that the processor has.",
        .commands = loading()},
       {.name = "pcie-frac", .type = number, .maximum = 1, .words = {"auto"}, .default_value = "auto",
        .help = "The share of missed experts that are copied to the GPU; the CPU computes the others. auto follows "
