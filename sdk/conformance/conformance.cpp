@@ -1,0 +1,72 @@
+#include <memory>
+#include <sstream>
+#include <strata/conformance.hpp>
+
+#include "sdk/conformance/cases.hpp"
+
+namespace strata::conformance {
+namespace {
+
+bool passes_filter(const std::string& name, const std::string& filter) {
+  std::istringstream alternatives(filter);
+  for (std::string alternative; std::getline(alternatives, alternative, ',');) {
+    std::istringstream parts(alternative);
+    bool has_all = true;
+    for (std::string part; parts >> part;) has_all = has_all && name.find(part) != std::string::npos;
+    if (has_all) return true;
+  }
+  return filter.empty();
+}
+
+Result run_case(const Case& one, const Target& target) {
+  Trial trial(target, one.name, one.is_exact);
+  try {
+    one.run(trial);
+  } catch (const sdk::Error& error) {
+    if (error.status() == STRATA_UNSUPPORTED && trial.failures.empty()) {
+      return {one.name, Outcome::declined, error.what()};
+    }
+    trial.failures.emplace_back(error.what());
+  }
+  std::string detail;
+  for (const std::string& failure : trial.failures) detail += (detail.empty() ? "" : "\n") + failure;
+  return {one.name, detail.empty() ? Outcome::passed : Outcome::failed, detail};
+}
+
+}  // namespace
+
+void Cases::add_bound(std::initializer_list<std::string> name, Modes modes, const std::function<void(Trial&)>& run) {
+  std::string path;
+  for (const std::string& part : name) path += part + "/";
+  if (modes != Modes::exact) list_.push_back({path + "rounded", false, run});
+  if (modes != Modes::rounded) list_.push_back({path + "exact", true, run});
+}
+
+std::vector<Result> check_plugin(const strata_plugin& plugin, const Options& options) {
+  Target target{plugin, nullptr, nullptr};
+  call(plugin.open_device, options.device_index, options.device_options.data(),
+       static_cast<uint32_t>(options.device_options.size()), &target.device);
+  const std::unique_ptr<strata_device, void (*)(strata_device*)> device(target.device, plugin.close_device);
+  call(plugin.create_queue, target.device, &target.queue);
+  const std::unique_ptr<strata_queue, void (*)(strata_queue*)> queue(target.queue, plugin.destroy_queue);
+
+  Cases cases;
+  add_device_cases(cases);
+  add_row_cases(cases);
+  add_weight_cases(cases, options.vectors_folder);
+  add_recurrent_cases(cases);
+  add_attention_cases(cases);
+  add_expert_cases(cases);
+  add_layer_cases(cases);
+
+  std::vector<Result> results;
+  for (const Case& one : cases.list()) {
+    if (!passes_filter(one.name, options.filter)) continue;
+    if (options.on_start) options.on_start(one.name);
+    results.push_back(run_case(one, target));
+    if (options.on_result) options.on_result(results.back());
+  }
+  return results;
+}
+
+}  // namespace strata::conformance
