@@ -57,8 +57,9 @@ strata_op_experts ExpertPool::op(Value x, Value choices, Value results) const {
 }
 
 double ExpertPool::noise() const {
+  const bool may_pass_bf16 = !trial_.program.is_exact() && sdk::is_quantised(shape_.down_type);
   return 1.6 * trial_.product_noise(shape_.gate_up_type) + trial_.product_noise(shape_.down_type) +
-         trial_.passing_noise();
+         (may_pass_bf16 ? bf16_noise : trial_.passing_noise());
 }
 
 }  // namespace strata::conformance

@@ -19,7 +19,7 @@ struct Update {
         decays(row.last(shape.value_heads)) {}
 };
 
-// [Hv, D (key), D (value)]
+// Each head's S is stored transposed: [Hv, D (value), D (key)].
 std::span<float> stored_state(const strata_delta_state& shape, const strata_sequence& sequence) {
   return {state_at(sequence, shape.offset_bytes), size_t{shape.value_heads} * shape.head_width * shape.head_width};
 }
@@ -31,11 +31,7 @@ void l2_norm(std::span<const float> x, float epsilon, float factor, std::span<fl
 
 // out = S^T x, for one head.
 void read_state(std::span<const float> state, std::span<const float> x, std::span<float> out) {
-  std::vector<double> sums(out.size());
-  for (size_t i = 0; i < x.size(); ++i) {
-    for (size_t j = 0; j < sums.size(); ++j) sums[j] += double{state[i * sums.size() + j]} * x[i];
-  }
-  std::copy(sums.begin(), sums.end(), out.begin());
+  for (size_t i = 0; i < out.size(); ++i) out[i] = dot(run_of(state, i, x.size()), x);
 }
 
 // S = decay S + k delta^T, for head h.
@@ -45,7 +41,7 @@ void apply_update(const strata_delta_state& shape, const Update& update, size_t 
   const auto delta = run_of(update.deltas, h, width);
   for (size_t i = 0; i < width; ++i) {
     const auto row = run_of(state, h * width + i, width);
-    for (size_t j = 0; j < width; ++j) row[j] = update.decays[h] * row[j] + key[i] * delta[j];
+    for (size_t j = 0; j < width; ++j) row[j] = update.decays[h] * row[j] + delta[i] * key[j];
   }
 }
 
