@@ -3,11 +3,60 @@
 #include "runtime/serve/ascii.hpp"
 
 namespace strata::cli {
+namespace {
+
+void read_prefill(const SettingValue& prefill, plan::Settings& memory) {
+  if (prefill.text.empty()) memory.chunk_rule = plan::ChunkRule::fixed;
+  if (prefill.text == "auto:max-context") memory.chunk_rule = plan::ChunkRule::never_shrink;
+  if (prefill.integer) memory.chunk_rows = static_cast<uint32_t>(*prefill.integer);
+}
+
+plan::RamRule ram_rule(const Settings& settings) {
+  if (!settings.flag("mmap-experts")) {
+    return settings.flag("resident-experts") ? plan::RamRule::absent : plan::RamRule::everything;
+  }
+  if (settings.flag("resident-experts") || settings.number("resident-budget-gib")) {
+    throw UsageError(
+        "--mmap-experts keeps no copy of the experts in RAM, so it goes with neither --resident-experts nor "
+        "--resident-budget-gib; drop one of them");
+  }
+  return plan::RamRule::mapped;
+}
+
+plan::Settings planner_settings(const Settings& settings) {
+  plan::Settings memory;
+  if (const auto cap_mib = settings.integer<uint64_t>("device-memory-mib"))
+    memory.device_cap_bytes = *cap_mib * plan::mib;
+  memory.device_reserve_bytes = settings.integer<uint64_t>("vram-reserve-mib").value() * plan::mib;
+  memory.expert_cache_slots = settings.integer<uint32_t>("expert-cache");
+  read_prefill(*settings.find("prefill"), memory);
+  memory.kv_grow = settings.flag("kv-grow");
+  memory.kv_resident_cells = settings.integer<uint32_t>("kv-resident").value();
+  memory.ram_rule = ram_rule(settings);
+  memory.ram_budget_bytes = gib_setting_in_bytes(settings, "resident-budget-gib");
+  memory.ram_headroom_bytes = gib_setting_in_bytes(settings, "resident-headroom-gib").value();
+  return memory;
+}
+
+experts::Settings tier_settings(const Settings& settings) {
+  using enum experts::HandOff;
+  return {.pcie_fraction = settings.number("pcie-frac"),
+          .ram_adapt = settings.integer<uint32_t>("ram-adapt"),
+          .hand_off = settings.choice<experts::HandOff>(
+              "handoff", {{"auto", automatic}, {"mailbox", mailbox}, {"segmented", segmented}})};
+}
+
+}  // namespace
+
+std::optional<uint64_t> gib_setting_in_bytes(const Settings& settings, std::string_view name) {
+  const std::optional<double> amount = settings.number(name);
+  if (!amount) return std::nullopt;
+  return static_cast<uint64_t>(*amount * plan::gib);
+}
 
 engine::Options engine_options(const Invocation& invocation) {
-  using engine::Handoff;
-  using engine::KvFormat;
-  using engine::Precision;
+  using enum engine::KvFormat;
+  using enum engine::Precision;
   const Settings& settings = invocation.settings;
   engine::Options options;
   options.model = invocation.argument;
@@ -16,16 +65,15 @@ engine::Options engine_options(const Invocation& invocation) {
   for (const std::string& folder : settings.texts("plugin-dir")) options.plugin_dirs.emplace_back(folder);
   options.pool_workers = settings.integer<uint32_t>("pool-workers");
   if (const std::string isa = settings.text("cpu-isa").value(); isa != "auto") options.cpu_isa = isa;
-  options.pcie_frac = settings.number("pcie-frac");
-  options.handoff = settings.choice<Handoff>(
-      "handoff", {{"auto", Handoff::automatic}, {"mailbox", Handoff::mailbox}, {"segmented", Handoff::segmented}});
-  options.precision = settings.choice<Precision>("precision", {{"fast", Precision::fast}, {"f32", Precision::f32}});
+  options.precision = settings.choice<engine::Precision>("precision", {{"fast", fast}, {"f32", f32}});
 
   options.max_context = settings.integer<uint32_t>("max-context");
-  options.device_memory_mib = settings.integer<uint64_t>("device-memory-mib");
-  options.kv = settings.choice<KvFormat>("kv", {{"fp16", KvFormat::fp16}, {"int8", KvFormat::int8}});
-  options.prefill = settings.integer<uint32_t>("prefill");
-  options.expert_cache = settings.integer<uint32_t>("expert-cache");
+  options.kv =
+      settings.choice<engine::KvFormat>("kv", {{"fp16", fp16}, {"int8", int8}, {"k8v4", k8v4}, {"q4_0", q4_0}});
+  options.memory = planner_settings(settings);
+  options.experts = tier_settings(settings);
+  options.ple_io =
+      settings.choice<RowIo>("ple-io", {{"direct", RowIo::direct}, {"mmap", RowIo::mmap}, {"ram", RowIo::ram}});
   return options;
 }
 

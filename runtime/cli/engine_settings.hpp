@@ -7,6 +7,8 @@
 
 namespace strata::cli {
 
+std::optional<uint64_t> gib_setting_in_bytes(const Settings& settings, std::string_view name);
+
 engine::Options engine_options(const Invocation& invocation);
 
 // A request without a prompt. Sampling settings that are "auto" keep the values of `model_sampling`.

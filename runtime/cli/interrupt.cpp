@@ -9,10 +9,8 @@ namespace strata::cli {
 namespace {
 
 // A signal handler can reach only what is static, and may call very little.
-// NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables)
 std::atomic<bool> interrupted = false;
 sem_t interruption;
-// NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
 void handle_signals_with(void (*handler)(int)) {
   std::signal(SIGINT, handler);
@@ -35,7 +33,6 @@ Interrupt::Interrupt() {
 
 Interrupt::~Interrupt() { handle_signals_with(SIG_DFL); }
 
-// NOLINTBEGIN(readability-convert-member-functions-to-static): they mean something only while an Interrupt lives
 bool Interrupt::raised() const { return interrupted; }
 
 void Interrupt::wait() const {
@@ -43,6 +40,5 @@ void Interrupt::wait() const {
 }
 
 void Interrupt::raise() const { note_signal(0); }
-// NOLINTEND(readability-convert-member-functions-to-static)
 
 }  // namespace strata::cli

@@ -83,8 +83,8 @@ class SettingsFile {
   void check_version(const toml::table& table) const {
     for (const auto& [key, node] : table) {
       if (canonical_key(key.str()) != "version") continue;
-      const int64_t version = node.value_exact<int64_t>().value_or(0);
-      if (version < 1) fail(node.source(), "version must be a whole number, such as 1");
+      const Setting setting{.name = "version", .type = SettingType::integer, .minimum = 1, .maximum = INT32_MAX};
+      const int64_t version = value_of(setting, node).integer.value();
       if (version > newest_version) {
         fail(node.source(),
              fmt::format("the file has version {}, but this Strata reads up to version {}; update Strata", version,

@@ -9,6 +9,7 @@ using enum SettingType;
 
 constexpr double most_tokens = 1 << 24;
 constexpr double most_mib = 1 << 24;
+constexpr double most_gib = 1 << 14;
 constexpr double largest_seed = 0x1p53;  // which JSON clients can still write exactly
 
 // The commands that load a model, and those of them that generate text.
@@ -135,8 +136,8 @@ SettingGroup device_settings() {
   }};
 }
 
-SettingGroup memory_settings() {
-  return {.title = "Memory", .settings = {
+SettingGroup device_memory_settings() {
+  return {.title = "Device memory", .settings = {
       {.name = "max-context", .type = integer, .unit = "tokens", .minimum = 2, .maximum = most_tokens,
        .words = {"auto"}, .default_value = "auto",
        .help = "The most tokens that a prompt and its reply can have together. auto is the model's own limit, up to "
@@ -147,17 +148,55 @@ SettingGroup memory_settings() {
        .help = "Everything that the process may take on the device, the driver's overhead included. auto follows "
                "what is free.",
        .commands = loading()},
-      {.name = "kv", .type = choice, .words = {"fp16", "int8"}, .default_value = "int8",
-       .help = "How attention's keys and values are stored.",
-       .commands = loading()},
-      {.name = "prefill", .type = integer, .unit = "tokens", .minimum = 1, .maximum = 65536, .words = {"auto"},
-       .default_value = "auto",
-       .help = "Tokens in each chunk of a prompt. Larger chunks are faster and borrow more of the expert cache. auto "
-               "is the largest that fits.",
+      {.name = "vram-reserve-mib", .type = integer, .unit = "MiB", .maximum = most_mib, .default_value = "700",
+       .help = "Left free on the card for other programs. It is not taken out of --device-memory-mib.",
        .commands = loading()},
       {.name = "expert-cache", .type = integer, .unit = "experts", .maximum = 1 << 24, .words = {"auto"},
        .default_value = "auto",
-       .help = "Slots for experts on the device. auto gives them all the memory that is left.",
+       .help = "Room on the device for this many of the largest expert. auto is all the memory that is left.",
+       .commands = loading()},
+      {.name = "prefill", .type = integer, .unit = "tokens", .minimum = 1, .maximum = 65536,
+       .words = {"auto", "auto:N", "auto:max-context"}, .default_value = "auto",
+       .help = "Tokens in each chunk of a prompt. Larger chunks are faster and borrow more of the expert cache. auto "
+               "is the largest that fits, up to 8,192 or N, and steps down as K/V needs the room. auto:max-context "
+               "is the largest that never has to.",
+       .commands = loading()},
+      {.name = "kv", .type = choice, .words = {"fp16", "int8", "k8v4", "q4_0"}, .default_value = "int8",
+       .help = "How attention's keys and values are stored, from the most exact to the smallest.",
+       .commands = loading()},
+      {.name = "kv-grow", .default_value = "true",
+       .help = "K/V takes room from the expert cache as the context grows. With --no-kv-grow it has its full size "
+               "from the start.",
+       .commands = loading()},
+      {.name = "kv-resident", .type = integer, .unit = "cells", .maximum = most_tokens, .default_value = "0",
+       .help = "Keep this much K/V of each layer on the device, and the rest in pinned RAM. 0 keeps all on the device.",
+       .commands = loading()},
+  }};
+}
+
+SettingGroup host_memory_settings() {
+  return {.title = "RAM and SSD", .settings = {
+      {.name = "resident-budget-gib", .type = number, .unit = "GiB", .maximum = most_gib, .words = {"auto"},
+       .default_value = "auto",
+       .help = "A hard cap on the experts' copy in RAM; the others are read from the model's files. auto follows "
+               "free RAM and container limits.",
+       .commands = loading()},
+      {.name = "resident-headroom-gib", .type = number, .unit = "GiB", .maximum = most_gib, .default_value = "4",
+       .help = "The RAM that an automatic budget leaves free, up to a quarter of what is free.",
+       .commands = loading()},
+      {.name = "resident-experts", .default_value = "false",
+       .help = "Keep in RAM only as many experts as can be absent from the device at once, not all of them.",
+       .commands = loading()},
+      {.name = "mmap-experts", .default_value = "false",
+       .help = "Keep no copy in RAM, and use the experts from the mapped files.",
+       .commands = loading()},
+      {.name = "ram-adapt", .type = integer, .unit = "experts", .maximum = 4096, .words = {"off"}, .default_value = "0",
+       .help = "Unless off, the RAM copy follows the conversation, by keeping experts that had to be read anyway. The "
+               "number is how many more each window may read just to keep them.",
+       .commands = loading()},
+      {.name = "ple-io", .type = choice, .words = {"direct", "mmap", "ram"}, .default_value = "direct",
+       .help = "How the n-gram table is read: row by row behind a cache, through the page cache, or from a whole "
+               "copy in RAM.",
        .commands = loading()},
   }};
 }
@@ -189,8 +228,9 @@ SettingGroup server_settings() {
 }  // namespace
 
 const std::vector<SettingGroup>& setting_groups() {
-  static const std::vector<SettingGroup> groups{input_settings(),  reply_settings(),  sampling_settings(),
-                                                device_settings(), memory_settings(), server_settings()};
+  static const std::vector<SettingGroup> groups{input_settings(),  reply_settings(),         sampling_settings(),
+                                                device_settings(), device_memory_settings(), host_memory_settings(),
+                                                server_settings()};
   return groups;
 }
 
