@@ -75,4 +75,9 @@ void Queue::wait(const Event& event) { plugin_.call(&strata_plugin::enqueue_wait
 
 void Queue::synchronize() { plugin_.call(&strata_plugin::synchronize, handle_.get()); }
 
+void Queue::drain() noexcept {
+  strata_error ignored{};
+  plugin_.table().synchronize(handle_.get(), &ignored);
+}
+
 }  // namespace strata::backend

@@ -107,6 +107,8 @@ class Queue {
   // Makes later work wait for the event; does not block the caller.
   void wait(const Event& event);
   void synchronize();
+  // `synchronize` for clean-up, where a failure leaves nothing more to do.
+  void drain() noexcept;
 
  private:
   Plugin plugin_;

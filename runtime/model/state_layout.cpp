@@ -4,15 +4,9 @@
 
 #include <stdexcept>
 #include <strata/formats.hpp>
-#include <utility>
 
 namespace strata::model {
 namespace {
-
-// Adds a part to a block of `total_bytes`, and returns its offset.
-size_t claim(size_t& total_bytes, size_t bytes) {
-  return std::exchange(total_bytes, total_bytes + sdk::round_up(bytes, 256));
-}
 
 Ring claim_ring(StateLayout& layout, uint32_t look_back, size_t width) {
   const uint32_t rows = look_back + max_window_rows;

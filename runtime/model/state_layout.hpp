@@ -4,6 +4,7 @@
 #include <strata/ops.h>
 
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #include "runtime/model/model.hpp"
@@ -14,6 +15,13 @@ namespace strata::model {
 // rejected.
 inline constexpr uint32_t max_window_rows = 16;
 inline constexpr uint32_t page_cells = 256;
+
+constexpr uint32_t pages_for(uint32_t cells) { return (cells + page_cells - 1) / page_cells; }
+
+// Adds a part to a block of `total_bytes`, and returns its offset, a multiple of 256.
+inline size_t claim(size_t& total_bytes, size_t bytes) {
+  return std::exchange(total_bytes, total_bytes + sdk::round_up(bytes, 256));
+}
 
 struct CacheTypes {
   strata_cache_type keys = STRATA_CACHE_INT8;

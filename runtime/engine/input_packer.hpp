@@ -1,0 +1,42 @@
+// Gathers the host's rows of the embedding and of the n-gram table for a launch.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/model/model.hpp"
+#include "runtime/platform/row_reader.hpp"
+#include "runtime/state/sequence_store.hpp"
+
+namespace strata::engine {
+
+// One sequence's share of a launch: the last `rows` of its tokens.
+struct Feed {
+  state::Slot slot = 0;
+  std::span<const Token> tokens;  // from position 0
+  uint32_t rows = 0;
+
+  [[nodiscard]] uint32_t cells() const { return static_cast<uint32_t>(tokens.size()); }
+  [[nodiscard]] uint32_t first_position() const { return cells() - rows; }
+};
+
+uint32_t total_rows(std::span<const Feed> feeds);
+
+// One thread at a time may use it.
+class InputPacker {
+ public:
+  static size_t host_bytes(const model::Model& model, RowIo io);
+
+  InputPacker(const gguf::ModelFile& file, const model::Model& model, RowIo io);
+
+  // Fills the table rows of a model::InputLayout at `block`.
+  void pack(std::span<const Feed> feeds, std::byte* block);
+
+ private:
+  const model::Model& model_;
+  std::optional<RowReader> ngram_reader_;
+  std::vector<uint64_t> ngram_rows_;
+};
+
+}  // namespace strata::engine

@@ -1,0 +1,54 @@
+// Prepared programs, kept by their shape so that a decode step prepares nothing.
+#pragma once
+
+#include <algorithm>
+#include <list>
+#include <span>
+
+#include "runtime/backend/device.hpp"
+
+namespace strata::engine {
+
+struct ProgramKey {
+  enum class Kind : uint8_t { prompt_window, scored_window, tentative_window, head, commit };
+
+  Kind kind{};
+  uint32_t rows = 0;
+  uint32_t sequences = 0;
+  uint32_t position_limit = 0;
+
+  bool operator==(const ProgramKey&) const = default;
+};
+
+// All of its programs share one workspace, and so must run on one queue.
+class ProgramCache {
+ public:
+  ProgramCache(backend::Device device, backend::Queue& queue, std::span<std::byte> workspace)
+      : device_(std::move(device)), queue_(queue), workspace_(workspace) {}
+
+  // Valid until the next call. `lower` returns the sdk::Program, and is called only if it is not there.
+  template <class Lower>
+  const backend::Executable& get(const ProgramKey& key, const Lower& lower) {
+    const auto found =
+        std::find_if(programs_.begin(), programs_.end(), [&](auto& entry) { return entry.first == key; });
+    if (found != programs_.end()) {
+      programs_.splice(programs_.begin(), programs_, found);
+      return found->second;
+    }
+    if (programs_.size() == capacity) {
+      queue_.synchronize();
+      programs_.pop_back();
+    }
+    return programs_.emplace_front(key, backend::Executable(device_, lower(), workspace_)).second;
+  }
+
+ private:
+  static constexpr size_t capacity = 64;  // a captured graph takes device memory
+
+  backend::Device device_;
+  backend::Queue& queue_;
+  std::span<std::byte> workspace_;
+  std::list<std::pair<ProgramKey, backend::Executable>> programs_;  // the latest used first
+};
+
+}  // namespace strata::engine

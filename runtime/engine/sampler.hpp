@@ -1,0 +1,46 @@
+// Chooses a reply's tokens from their logits.
+#pragma once
+
+#include <random>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/engine/request.hpp"
+
+namespace strata::engine {
+
+// Throws InvalidRequest for a value out of range.
+void check_sampling(const Sampling& sampling);
+
+class Sampler {
+ public:
+  Sampler(const Sampling& sampling, std::span<const Token> prompt);
+
+  // The choice is always the largest logit, so the device can make it.
+  [[nodiscard]] bool is_plain_greedy() const;
+  // Draws one random number, whatever the logits. It overwrites them. They must hold no NaN.
+  Token choose(std::span<float> logits);
+  // Counts a token of the reply towards the penalties.
+  void accept(Token token);
+
+ private:
+  struct Candidate {
+    Token token;
+    float value;  // a logit at first, then a probability that is not normalised
+  };
+
+  void penalise(std::span<float> logits);
+  void collect_best(std::span<const float> logits, size_t count);
+  void keep_most_likely(double mass);
+  [[nodiscard]] double total_mass() const;
+
+  Sampling sampling_;
+  std::mt19937_64 random_;
+  std::vector<Token> recent_;  // ends with the tokens in the repetition window
+  std::unordered_map<Token, uint32_t> reply_counts_;
+  std::vector<Token> repeated_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace strata::engine

@@ -1,0 +1,187 @@
+#include "runtime/engine/stage.hpp"
+
+#include <cmath>
+#include <future>
+#include <stdexcept>
+
+#include "runtime/model/inputs.hpp"
+
+namespace strata::engine {
+namespace {
+
+using experts::Pass;
+
+DeviceWeights::Progress progress_of(const Observer& observer, std::string_view phase) {
+  return [&observer, phase](uint64_t done_bytes, uint64_t total_bytes) {
+    if (observer.progress) observer.progress(phase, done_bytes, total_bytes);
+  };
+}
+
+experts::Settings tier_settings(const Blueprint& blueprint, const Observer& observer) {
+  experts::Settings settings = blueprint.options.experts;
+  settings.exact = blueprint.is_exact();
+  settings.progress = progress_of(observer, "experts");
+  if (observer.notice) settings.notice = observer.notice;
+  return settings;
+}
+
+backend::Buffer pinned_inputs(const backend::Device& device, const Blueprint& blueprint, uint32_t rows) {
+  return {device, STRATA_MEMORY_PINNED, model::InputLayout(blueprint.model, rows, blueprint.slot_count).total_bytes};
+}
+
+}  // namespace
+
+Stage::Stage(const Blueprint& blueprint, const StagePlan& plan, const Observer& observer)
+    : blueprint_(blueprint),
+      device_(plan.device),
+      fixed_(plan.fixed),
+      memory_(device_, STRATA_MEMORY_DEVICE, fixed_.total_bytes),
+      weights_(device_, blueprint.model.weights, plan.memory.shares_host_memory, progress_of(observer, "weights")),
+      tiers_(device_, plan.worker, plan.memory, blueprint.expert_sources(), tier_settings(blueprint, observer)),
+      lowering_(blueprint.model, blueprint.layout, weights_.addresses(), blueprint.is_exact()),
+      packer_(blueprint.file, blueprint.model, blueprint.options.ple_io),
+      window_inputs_(pinned_inputs(device_, blueprint, model::max_window_rows)),
+      commit_inputs_(device_, STRATA_MEMORY_PINNED, blueprint.slot_count * sizeof(strata_sequence)),
+      chunk_inputs_{pinned_inputs(device_, blueprint, plan.memory.largest_chunk_rows()),
+                    pinned_inputs(device_, blueprint, plan.memory.largest_chunk_rows())},
+      scores_(device_, STRATA_MEMORY_PINNED, sizeof(Scores)),
+      logits_(device_, STRATA_MEMORY_PINNED, model::max_window_rows * blueprint.logits_row_bytes()),
+      queue_(device_),
+      sequences_(device_, queue_, tiers_, blueprint.layout, blueprint.slot_count, fixed(fixed_.sequences)),
+      programs_(device_, queue_, {fixed(fixed_.workspace), fixed_.workspace_bytes}) {}
+
+Stage::~Stage() { queue_.drain(); }
+
+void Stage::run_window(std::span<const Feed> feeds, WindowKind kind) {
+  model::Batch batch{.rows = total_rows(feeds),
+                     .sequences = static_cast<uint32_t>(feeds.size()),
+                     .is_replayed = kind != WindowKind::prompt_window,
+                     .inputs = fixed(fixed_.inputs)};
+  for (const Feed& feed : feeds) {
+    sequences_.resize(feed.slot, feed.cells());
+    batch.position_limit = std::max(batch.position_limit, blueprint_.window_position_limit(feed.cells()));
+  }
+  residual_ = fixed(fixed_.residual);
+  is_tentative_ = kind == WindowKind::tentative_window;
+  const auto& program = programs_.get({kind, batch.rows, batch.sequences, batch.position_limit}, [&] {
+    return lower_trunk(lowering_, batch, tiers_.wiring(Pass::window, batch.rows),
+                       {.residual = fixed(fixed_.residual),
+                        .journals = is_tentative_ ? fixed(fixed_.journals) : nullptr,
+                        .head = kind == WindowKind::prompt_window ? model::HeadOutputs{} : head_outputs()});
+  });
+  packer_.pack(feeds, window_inputs_.data());
+  upload_inputs(feeds, window_inputs_.data(), fixed(fixed_.inputs));
+  tiers_.run_window(queue_, program, batch.rows, expert_layers());
+}
+
+void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next) {
+  const auto gather = [&](const Feed& rows, const backend::Buffer& into) {
+    return std::async(std::launch::async, [this, &rows, &into] { packer_.pack({&rows, 1}, into.data()); });
+  };
+  std::future<void> gathering;
+  if (std::exchange(gathered_rows_, 0) != feed.rows) gathering = gather(feed, chunk_inputs_[0]);
+
+  queue_.synchronize();
+  sequences_.resize(feed.slot, feed.cells());
+  const LoanLayout layout = blueprint_.loan_layout(device_.plugin(), feed.rows, feed.cells());
+  const std::span<std::byte> loan = tiers_.lend(feed.rows, layout.total_bytes);
+  const model::Batch batch{.rows = feed.rows, .position_limit = feed.cells(), .inputs = &loan[layout.inputs]};
+  const backend::Executable program(
+      device_, lower_trunk(lowering_, batch, tiers_.wiring(Pass::chunk, feed.rows), {&loan[layout.residual]}),
+      loan.subspan(layout.workspace));
+  residual_ = &loan[layout.residual];
+  is_tentative_ = false;
+
+  if (gathering.valid()) gathering.get();
+  if (next) gathering = gather(*next, chunk_inputs_[1]);
+  upload_inputs({&feed, 1}, chunk_inputs_[0].data(), &loan[layout.inputs]);
+  tiers_.run_chunk(queue_, program, feed.rows, expert_layers());
+  if (next) {
+    gathering.get();
+    std::swap(chunk_inputs_[0], chunk_inputs_[1]);
+    gathered_rows_ = next->rows;
+  }
+}
+
+void Stage::upload_inputs(std::span<const Feed> feeds, std::byte* packed, std::byte* to) {
+  auto* described = reinterpret_cast<strata_sequence*>(packed);
+  uint32_t rows = 0;
+  for (const Feed& feed : feeds) {
+    *described++ = sequences_.describe(feed.slot, rows, feed.rows, feed.first_position());
+    rows += feed.rows;
+  }
+  queue_.copy(to, packed, model::InputLayout(blueprint_.model, rows, static_cast<uint32_t>(feeds.size())).total_bytes);
+}
+
+void Stage::keep(std::span<const Feed> feeds, std::span<const uint32_t> kept) {
+  if (is_tentative_ && blueprint_.layout.journal_bytes != 0) commit(feeds, kept);
+  const size_t row_bytes = blueprint_.residual_row_bytes();
+  uint32_t first_row = 0;
+  for (size_t i = 0; i < feeds.size(); first_row += feeds[i++].rows) {
+    if (kept[i] == 0) continue;
+    queue_.copy(last_residual(feeds[i].slot), residual_ + (first_row + kept[i] - 1) * row_bytes, row_bytes);
+  }
+  if (residual_ != fixed(fixed_.residual)) queue_.synchronize();  // the loan may end at any time
+}
+
+void Stage::commit(std::span<const Feed> feeds, std::span<const uint32_t> kept) {
+  const model::Batch batch{.rows = model::max_window_rows,
+                           .sequences = static_cast<uint32_t>(feeds.size()),
+                           .position_limit = blueprint_.max_context,
+                           .is_replayed = true,
+                           .inputs = fixed(fixed_.commit_inputs)};
+  uint32_t first_row = 0;
+  for (size_t i = 0; i < feeds.size(); first_row += feeds[i++].rows) {
+    commit_inputs_.as<strata_sequence>()[i] =
+        sequences_.describe(feeds[i].slot, first_row, kept[i], feeds[i].first_position());
+  }
+  queue_.copy(fixed(fixed_.commit_inputs), commit_inputs_.data(), feeds.size() * sizeof(strata_sequence));
+  queue_.launch(programs_.get({.kind = ProgramKey::Kind::commit, .sequences = batch.sequences},
+                              [&] { return lowering_.commit(batch, fixed(fixed_.journals)); }));
+}
+
+void Stage::score(uint32_t first_row, uint32_t rows) {
+  score_at(residual_ + first_row * blueprint_.residual_row_bytes(), rows);
+}
+
+void Stage::score_last(state::Slot slot) { score_at(last_residual(slot), 1); }
+
+void Stage::score_at(const std::byte* residual, uint32_t rows) {
+  queue_.copy(fixed(fixed_.head_residual), residual, rows * blueprint_.residual_row_bytes());
+  queue_.launch(programs_.get({.kind = ProgramKey::Kind::head, .rows = rows},
+                              [&] { return lowering_.head(rows, fixed(fixed_.head_residual), head_outputs()); }));
+  queue_.synchronize();
+}
+
+Token Stage::best(uint32_t row) const {
+  const Scores& scores = *scores_.as<Scores>();
+  if (std::isnan(scores.probability.at(row))) {
+    throw std::runtime_error(
+        "the model's logits are not numbers; check the model file's checksum, and if it is sound try --precision f32 "
+        "or another backend");
+  }
+  return scores.best.at(row);
+}
+
+std::span<float> Stage::logits(uint32_t first_row, uint32_t rows) {
+  for (uint32_t row = first_row; row < first_row + rows; ++row) static_cast<void>(best(row));
+  const size_t row_bytes = blueprint_.logits_row_bytes();
+  queue_.copy(logits_.data(), fixed(fixed_.logits) + first_row * row_bytes, rows * row_bytes);
+  queue_.synchronize();
+  return {logits_.as<float>(), rows * row_bytes / sizeof(float)};
+}
+
+std::byte* Stage::last_residual(state::Slot slot) const {
+  return sequences_.state(slot) + blueprint_.layout.last_residual_offset_bytes;
+}
+
+model::HeadOutputs Stage::head_outputs() const {
+  Scores& scores = *scores_.as<Scores>();
+  return {fixed(fixed_.logits), scores.best.data(), scores.probability.data()};
+}
+
+experts::LayerRange Stage::expert_layers() const {
+  return {0, static_cast<uint32_t>(blueprint_.expert_shapes.layers.size())};
+}
+
+}  // namespace strata::engine

@@ -1,0 +1,91 @@
+// A device and all that lives on it: weights, experts, sequences and prepared programs.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "runtime/engine/device_weights.hpp"
+#include "runtime/engine/devices.hpp"
+#include "runtime/engine/input_packer.hpp"
+#include "runtime/engine/program_cache.hpp"
+#include "runtime/state/sequence_store.hpp"
+
+namespace strata::engine {
+
+// Rows go through `run_window` or `run_chunk`, may then be scored, and become part of their sequences with `keep`.
+// One thread at a time may use it.
+class Stage {
+ public:
+  using WindowKind = ProgramKey::Kind;
+
+  // `blueprint` must outlive it.
+  Stage(const Blueprint& blueprint, const StagePlan& plan, const Observer& observer);
+  Stage(const Stage&) = delete;
+  Stage& operator=(const Stage&) = delete;
+  ~Stage();
+
+  // Up to model::max_window_rows rows in all. A prompt_window scores none of them, the other kinds all. Only a
+  // tentative_window may be kept in part.
+  void run_window(std::span<const Feed> feeds, WindowKind kind);
+  // As many rows as the plan allows. The inputs of `next`, which then is the next call's `feed`, are gathered
+  // meanwhile.
+  void run_chunk(const Feed& feed, const std::optional<Feed>& next);
+  // Keeps the first `kept[i]` rows of each feed of the latest run.
+  void keep(std::span<const Feed> feeds, std::span<const uint32_t> kept);
+
+  // Scores up to model::max_window_rows rows of the latest run, which become rows 0, 1, ... of `best` and `logits`.
+  void score(uint32_t first_row, uint32_t rows);
+  // Scores a sequence's last kept row.
+  void score_last(state::Slot slot);
+  // Both throw if a logit of the rows is not a number.
+  [[nodiscard]] Token best(uint32_t row) const;
+  std::span<float> logits(uint32_t first_row, uint32_t rows);
+
+  // Forgets inputs that were gathered ahead.
+  void cancel_chunks() { gathered_rows_ = 0; }
+
+  [[nodiscard]] const backend::Device& device() const { return device_; }
+  [[nodiscard]] const experts::Tiers& tiers() const { return tiers_; }
+  [[nodiscard]] state::SequenceStore& sequences() { return sequences_; }
+  [[nodiscard]] backend::Queue& queue() { return queue_; }
+
+ private:
+  // In pinned memory, where the device writes them.
+  struct Scores {
+    std::array<Token, model::max_window_rows> best;
+    std::array<float, model::max_window_rows> probability;
+  };
+
+  [[nodiscard]] std::byte* fixed(size_t offset) const { return memory_.data() + offset; }
+  [[nodiscard]] std::byte* last_residual(state::Slot slot) const;
+  [[nodiscard]] model::HeadOutputs head_outputs() const;
+  [[nodiscard]] experts::LayerRange expert_layers() const;
+  void upload_inputs(std::span<const Feed> feeds, std::byte* packed, std::byte* to);
+  void commit(std::span<const Feed> feeds, std::span<const uint32_t> kept);
+  void score_at(const std::byte* residual, uint32_t rows);
+
+  const Blueprint& blueprint_;
+  backend::Device device_;
+  FixedLayout fixed_;
+  backend::Buffer memory_;
+  DeviceWeights weights_;
+  experts::Tiers tiers_;
+  model::Lowering lowering_;
+  InputPacker packer_;
+
+  backend::Buffer window_inputs_;
+  backend::Buffer commit_inputs_;
+  std::array<backend::Buffer, 2> chunk_inputs_;  // this chunk's and the next one's
+  uint32_t gathered_rows_ = 0;                   // that chunk_inputs_[0] holds already
+  backend::Buffer scores_;
+  backend::Buffer logits_;
+
+  backend::Queue queue_;
+  state::SequenceStore sequences_;
+  ProgramCache programs_;
+
+  const std::byte* residual_ = nullptr;  // of the latest run's rows
+  bool is_tentative_ = false;
+};
+
+}  // namespace strata::engine

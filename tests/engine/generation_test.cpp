@@ -1,0 +1,190 @@
+// Requests, from the prompt to the reason why the reply ended.
+#include <map>
+
+#include "runtime/engine/engine.hpp"
+#include "runtime/engine/sampler.hpp"
+#include "runtime/engine/stop_strings.hpp"
+#include "runtime/text/tokenizer.hpp"
+#include "tests/engine/harness.hpp"
+#include "tests/support/scratch_folder.hpp"
+
+namespace strata::engine {
+namespace {
+
+Request greedy(std::span<const Token> prompt, uint32_t max_tokens) {
+  return {.prompt = {prompt.begin(), prompt.end()},
+          .sampling = {.temperature = 0},
+          .max_tokens = max_tokens,
+          .ignore_end_of_reply = true};
+}
+
+Token best_of(std::span<const float> logits) {
+  return static_cast<Token>(std::max_element(logits.begin(), logits.end()) - logits.begin());
+}
+
+// How often each token is drawn from the logits of the probabilities 0.1, 0.4, 0.2, 0.3.
+std::vector<double> frequencies(Sampling sampling) {
+  constexpr int draws = 20000;
+  sampling.seed = 1;
+  Sampler sampler(sampling, {});
+  std::vector<double> shares(4);
+  for (int draw = 0; draw < draws; ++draw) {
+    std::array logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
+    shares[sampler.choose(logits)] += 1.0 / draws;
+  }
+  return shares;
+}
+
+TEST_CASE("sampling draws from the distribution that its settings describe") {
+  const auto near = [](const std::vector<double>& shares) { return Catch::Matchers::Approx(shares).margin(0.012); };
+  CHECK_THAT(frequencies({}), near({0.1, 0.4, 0.2, 0.3}));
+  CHECK_THAT(frequencies({.temperature = 0}), near({0, 1, 0, 0}));
+  CHECK_THAT(frequencies({.temperature = 0.5}), near({1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0}));
+  CHECK_THAT(frequencies({.top_k = 2}), near({0, 4 / 7.0, 0, 3 / 7.0}));
+  CHECK_THAT(frequencies({.top_p = 0.75}), near({0, 4 / 9.0, 2 / 9.0, 3 / 9.0}));
+  CHECK_THAT(frequencies({.top_p = 0}), near({0, 1, 0, 0}));
+  CHECK_THAT(frequencies({.min_p = 0.6F}), near({0, 4 / 7.0, 0, 3 / 7.0}));
+  CHECK_THAT(frequencies({.top_k = 3, .top_p = 0.75}), near({0, 4 / 7.0, 0, 3 / 7.0}));
+}
+
+TEST_CASE("top-k finds the best tokens of a large vocabulary in any order") {
+  std::vector<float> logits(5000);
+  for (const size_t stride : {1, 7, 4999}) {
+    std::map<Token, int> drawn;
+    Sampler sampler({.temperature = 50, .top_k = 5, .seed = 2}, {});
+    for (size_t rank = 0; rank < logits.size(); ++rank) logits[rank * stride % logits.size()] = 0.01F * float(rank);
+    for (int draw = 0; draw < 100; ++draw) ++drawn[sampler.choose(logits)];
+    CHECK(drawn.size() == 5);
+    for (const auto& [token, count] : drawn) CHECK(logits[token] > 49.945);
+  }
+}
+
+TEST_CASE("penalties count the tokens that they are said to") {
+  const auto choice = [](Sampling sampling, const std::vector<Token>& prompt, const std::vector<Token>& reply) {
+    sampling.temperature = 0;
+    Sampler sampler(sampling, prompt);
+    for (const Token token : reply) sampler.accept(token);
+    std::array logits{4.0F, 3.0F, -1.0F};
+    return sampler.choose(logits);
+  };
+  CHECK(choice({.repetition_penalty = 1.5}, {0}, {}) == 1);
+  CHECK(choice({.repetition_penalty = 1.2F}, {0, 0}, {0}) == 0);
+  CHECK(choice({.repetition_penalty = 1.5, .repetition_window = 2}, {0, 2}, {2}) == 0);
+  CHECK(choice({.presence_penalty = 2}, {0}, {}) == 0);
+  CHECK(choice({.presence_penalty = 2}, {2}, {0}) == 1);
+  CHECK(choice({.presence_penalty = 0.6F}, {2}, {0, 0}) == 0);
+  CHECK(choice({.frequency_penalty = 0.6F}, {2}, {0, 0}) == 1);
+}
+
+TEST_CASE("a stop string is found wherever the text is split, and no part of it gets out") {
+  const std::vector<std::string> stops{"aab", "", "xyz"};
+  const std::string text = "xyaxaaabxyz";
+  for (size_t piece = 1; piece <= text.size(); ++piece) {
+    StopStrings finder(stops);
+    std::string released;
+    for (size_t at = 0; at < text.size(); at += piece) released += finder.push(text.substr(at, piece));
+    CHECK(released + finder.finish() == "xyaxa");
+    CHECK(finder.found() == "aab");
+  }
+  StopStrings finder(stops);
+  CHECK(finder.push("1aa") == "1");
+  CHECK(finder.finish() == "aa");
+}
+
+TEST_CASE("an engine answers requests") {
+  const ModelFixture fixture = plain_fixture();
+  const auto prompt = std::span(fixture.tokens).first(70);
+  Options options = options_for(fixture);
+  options.max_context = 300;
+  Engine engine(options);
+  const Result first = engine.generate(greedy(prompt, 12));
+  CHECK(first.finish == Finish::max_tokens);
+  CHECK(first.cached_tokens == 0);
+  REQUIRE(first.tokens.size() == 12);
+  std::vector<Token> history(prompt.begin(), prompt.end());
+  history.insert(history.end(), first.tokens.begin(), first.tokens.end());
+
+  {
+    INFO("a request that extends the last one computes only its new tokens, and answers as a fresh one");
+    const Result extended = engine.generate(greedy(history, 5));
+    CHECK(extended.cached_tokens == history.size() - 1);
+    std::vector<Token> whole = history;
+    whole.insert(whole.end(), extended.tokens.begin(), extended.tokens.end() - 1);
+    std::vector<float> logits;
+    engine.logits(whole, 17, [&](std::span<const float> rows) { append(logits, rows); });
+    REQUIRE(logits.size() == 17 * ModelFixture::vocabulary_size);
+    for (size_t row = 0; row < 17; ++row) {
+      const Token expected = best_of(std::span(logits).subspan(row * 384, 384));
+      CHECK((row < 12 ? first.tokens[row] : extended.tokens[row - 12]) == expected);
+    }
+    CHECK(first.tokens.front() == best_of(fixture.rows(69, 1)));
+  }
+  {
+    INFO("a stop string ends the text before it");
+    Request request = greedy(prompt, 12);
+    const std::string stop = first.text.substr(first.text.size() / 2, 2);
+    request.stop_strings = {stop};
+    std::string streamed;
+    request.on_token = [&](Token /*token*/, std::string_view text) { streamed += text; };
+    const Result stopped = engine.generate(request);
+    CHECK(stopped.finish == Finish::stop_string);
+    CHECK(stopped.text == first.text.substr(0, first.text.find(stop)));
+    CHECK(streamed == stopped.text);
+  }
+  {
+    INFO("a seed repeats a sampled reply, and an end-of-reply token ends it");
+    Request request{.prompt = {1, 2, 3}, .sampling = {.temperature = 100, .seed = 3}};
+    Result sampled = engine.generate(request);
+    while (sampled.finish != Finish::end_of_reply && ++*request.sampling.seed < 20) sampled = engine.generate(request);
+    CHECK(sampled.finish == Finish::end_of_reply);
+    const auto ends = engine.tokenizer().end_tokens();
+    CHECK(std::count(ends.begin(), ends.end(), sampled.tokens.back()) == 1);
+    CHECK(engine.generate(request).tokens == sampled.tokens);
+  }
+  {
+    INFO("the context is filled to its last cell and no further");
+    const Result full = engine.generate(greedy(std::vector<Token>(290, 7), 100));
+    CHECK(full.finish == Finish::context_full);
+    CHECK(full.tokens.size() == 10);
+    CHECK_THROWS_AS(engine.generate(greedy(std::vector<Token>(300, 7), 1)), ContextOverflow);
+  }
+  {
+    INFO("a request at fault is refused");
+    CHECK_THROWS_AS(engine.generate({}), InvalidRequest);
+    CHECK_THROWS_WITH(engine.generate({.prompt = {384}}), ContainsSubstring("from 0 to 383"));
+    CHECK_THROWS_WITH(engine.generate({.prompt = {-1}}), ContainsSubstring("token -1"));
+    CHECK_THROWS_WITH(engine.generate({.prompt = {1}, .sampling = {.top_p = NAN}}), ContainsSubstring("top_p"));
+  }
+  {
+    INFO("a cancelled or failed request leaves the next one its answer");
+    Request request = greedy(prompt, 12);
+    int polls = 0;
+    request.is_cancelled = [&] { return ++polls > 3; };
+    const Result cancelled = engine.generate(request);
+    CHECK(cancelled.finish == Finish::cancelled);
+    CHECK(cancelled.tokens.size() < 12);
+    request.is_cancelled = {};
+    request.on_token = [](Token /*token*/, std::string_view /*text*/) { throw std::runtime_error("gone"); };
+    CHECK_THROWS_WITH(engine.generate(request), "gone");
+    CHECK(engine.generate(greedy(prompt, 12)).tokens == first.tokens);
+  }
+}
+
+TEST_CASE("logits that are not numbers are an error, not a token") {
+  const ModelFixture fixture("tiny-llama");
+  const gguf::ModelFile file(fixture.model);
+  const test::ScratchFolder folder;
+  std::filesystem::copy_file(fixture.model, folder / "nan.gguf");
+  std::filesystem::permissions(folder / "nan.gguf", std::filesystem::perms::owner_all);
+  std::fstream(folder / "nan.gguf", std::ios::in | std::ios::out | std::ios::binary)
+          .seekp(static_cast<std::streamoff>(file.tensor("output_norm.weight").file_offset))
+      << "\xFF\xFF\xFF\x7F";
+  Options options = options_for(fixture);
+  options.model = folder / "nan.gguf";
+  Engine engine(options);
+  CHECK_THROWS_WITH(engine.generate(greedy(fixture.tokens, 1)), ContainsSubstring("not numbers"));
+  CHECK_THROWS_WITH(engine.generate({.prompt = {1}}), ContainsSubstring("not numbers"));
+}
+
+}  // namespace
+}  // namespace strata::engine

@@ -1,0 +1,74 @@
+// What the engine's tests share. They run on the backend that STRATA_TEST_BACKEND names (default: cpu), which may lie
+// in the folder STRATA_TEST_PLUGIN_DIR.
+#pragma once
+
+#include <cstdlib>
+
+#include "runtime/engine/runner.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/model_fixture.hpp"
+
+namespace strata::engine {
+
+using test::ModelFixture;
+
+inline ModelFixture plain_fixture() { return ModelFixture("tiny-qwen4exp"); }
+inline ModelFixture fused_fixture() { return ModelFixture("tiny-qwen4exp", "tiny-qwen4exp-fused"); }
+inline ModelFixture mixed_fixture() {
+  return ModelFixture("tiny-qwen4exp-mixed", "tiny-qwen4exp-mixed-00001-of-00002");
+}
+
+inline Options options_for(const ModelFixture& fixture, Precision precision = Precision::f32) {
+  Options options{.model = fixture.model, .backend = "cpu", .pool_workers = 1, .max_context = 1024};
+  // NOLINTBEGIN(concurrency-mt-unsafe): nothing sets the environment
+  if (const char* backend = std::getenv("STRATA_TEST_BACKEND")) options.backend = backend;
+  if (const char* folder = std::getenv("STRATA_TEST_PLUGIN_DIR")) options.plugin_dirs = {folder};
+  // NOLINTEND(concurrency-mt-unsafe)
+  options.precision = precision;
+  return options;
+}
+
+enum class Tolerance : uint8_t { f32, f16, eight_bits };
+
+inline void check_logits(std::span<const float> actual, std::span<const float> expected,
+                         Tolerance tolerance = Tolerance::f32) {
+  const test::Difference difference(actual, expected);
+  if (tolerance == Tolerance::f32) {
+    CHECK(difference.largest <= 2e-4);
+  } else if (tolerance == Tolerance::f16) {
+    CHECK(difference.largest <= 0.06);
+    CHECK(difference.rms <= 0.008);
+  } else {
+    CHECK(difference.rms <= 0.045);
+    CHECK(difference.median_row_largest <= 0.13);
+  }
+}
+
+inline void append(std::vector<float>& logits, std::span<const float> rows) {
+  logits.insert(logits.end(), rows.begin(), rows.end());
+}
+
+// A model on its device, below the level of requests.
+struct Loaded {
+  explicit Loaded(const Options& options, uint32_t slots = 1) : blueprint(options, slots), runner(blueprint, {}) {}
+
+  // Reads `tokens` as a prompt, and returns all their logits.
+  std::vector<float> read(std::span<const Token> tokens, state::Slot slot = 0) {
+    std::vector<float> logits;
+    runner.read(slot, tokens, {tokens.size(), [&](std::span<const float> rows) { append(logits, rows); }});
+    return logits;
+  }
+
+  // Runs `tokens` as a decode window, keeps the first `kept`, and returns the logits of those.
+  std::span<const float> step(std::span<const Token> tokens, uint32_t kept) {
+    const Extension extension{0, tokens};
+    runner.step({&extension, 1}, tokens.size() > 1);
+    runner.keep({&kept, 1});
+    return runner.last_stage().logits(0, kept);
+  }
+
+  Blueprint blueprint;
+  Runner runner;
+};
+
+}  // namespace strata::engine

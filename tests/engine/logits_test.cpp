@@ -1,0 +1,177 @@
+// The fixtures' logits must come out however the prompt is cut and wherever the experts are.
+#include <array>
+
+#include "tests/engine/harness.hpp"
+
+namespace strata::engine {
+namespace {
+
+std::vector<float> in_one_batch(Loaded& model, std::span<const Token> tokens) {
+  model.runner.clear(0);
+  return model.read(tokens);
+}
+
+std::vector<float> token_by_token(Loaded& model, std::span<const Token> tokens) {
+  model.runner.clear(0);
+  std::vector<float> logits;
+  for (const Token& token : tokens) append(logits, model.step({&token, 1}, 1));
+  return logits;
+}
+
+// Some pieces are windows and some are chunks, which start inside blocks of the indexer.
+std::vector<float> in_uneven_pieces(Loaded& model, std::span<const Token> tokens) {
+  model.runner.clear(0);
+  std::vector<float> logits;
+  for (const size_t wanted : {1, 5, 21, 70, 2, 17, 1000}) {
+    const size_t rows = std::min(wanted, tokens.size());
+    append(logits, model.read(tokens.first(rows)));
+    tokens = tokens.subspan(rows);
+  }
+  return logits;
+}
+
+// Windows of every size, each with some wrong tokens at its end that are then rejected.
+std::vector<float> with_rejected_rows(Loaded& model, std::span<const Token> tokens) {
+  model.runner.clear(0);
+  std::vector<float> logits;
+  for (uint32_t turn = 0; !tokens.empty(); ++turn) {
+    const uint32_t rows = model::max_window_rows - turn % 4 * 4;
+    const auto kept = static_cast<uint32_t>(std::min<size_t>(turn * 5 % (rows + 1), tokens.size()));
+    std::vector<Token> window(tokens.begin(), tokens.begin() + kept);
+    window.resize(rows, static_cast<Token>(turn));
+    append(logits, model.step(window, kept));
+    tokens = tokens.subspan(kept);
+  }
+  return logits;
+}
+
+void check_every_cut(Loaded& model, const ModelFixture& fixture, Tolerance tolerance) {
+  using Cut = std::pair<const char*, decltype(&in_one_batch)>;
+  for (const Cut& cut : {Cut{"one batch", in_one_batch}, Cut{"token by token", token_by_token},
+                         Cut{"uneven pieces", in_uneven_pieces}, Cut{"rejected rows", with_rejected_rows}}) {
+    INFO(fixture.model << ", " << cut.first);
+    check_logits(cut.second(model, fixture.tokens), fixture.logits, tolerance);
+  }
+}
+
+// The second sequence runs 7 tokens behind the first, and they take turns at having more rows and at coming first.
+void check_two_sequences(Loaded& model, const ModelFixture& fixture) {
+  const std::span<const Token> tokens = fixture.tokens;
+  model.runner.clear(0);
+  model.runner.clear(1);
+  std::array<std::vector<float>, 2> logits{model.read(tokens.first(47), 0), model.read(tokens.first(40), 1)};
+  for (uint32_t turn = 0; turn < 12; ++turn) {
+    const std::array<uint32_t, 2> rows{1 + turn % 3, 4};
+    const std::array<uint32_t, 2> kept{rows[0], turn % 5};
+    std::array<Extension, 2> window;
+    for (uint32_t i = 0; i < 2; ++i) {
+      const state::Slot slot = (turn + i) % 2;
+      window.at(i) = {slot, tokens.subspan(model.runner.tokens(slot).size(), rows.at(i))};
+    }
+    model.runner.step(window, true);
+    model.runner.keep(kept);
+    append(logits.at(window[0].slot), model.runner.last_stage().logits(0, kept[0]));
+    append(logits.at(window[1].slot), model.runner.last_stage().logits(rows[0], kept[1]));
+  }
+  for (state::Slot slot = 0; slot < 2; ++slot) {
+    check_logits(logits.at(slot), fixture.rows(0, model.runner.tokens(slot).size()));
+  }
+}
+
+Options with_cache(Options options, uint32_t slots, std::optional<double> pcie_fraction, experts::HandOff hand_off) {
+  options.memory.expert_cache_slots = slots;
+  options.experts.pcie_fraction = pcie_fraction;
+  options.experts.hand_off = hand_off;
+  return options;
+}
+
+TEST_CASE("in F32, every cut of the prompt gives the fixtures' logits") {
+  for (const ModelFixture& fixture : {plain_fixture(), mixed_fixture()}) {
+    Loaded model(options_for(fixture), 2);
+    check_every_cut(model, fixture, Tolerance::f32);
+    check_two_sequences(model, fixture);
+  }
+}
+
+TEST_CASE("the merged spelling of the tensors is the same model") {
+  const ModelFixture fixture = fused_fixture();
+  Loaded model(with_cache(options_for(fixture), 40, {}, experts::HandOff::automatic));
+  check_logits(in_uneven_pieces(model, fixture.tokens), fixture.logits);
+}
+
+TEST_CASE("logits do not depend on where the experts are computed") {
+  using experts::HandOff;
+  const auto [slots, pcie_fraction, hand_off] = GENERATE(table<uint32_t, double, HandOff>({
+      {128, 0.5, HandOff::automatic},
+      {48, 0.0, HandOff::segmented},
+      {48, 1.0, HandOff::mailbox},
+      {48, 0.5, HandOff::mailbox},
+      {4, 0.0, HandOff::mailbox},
+      {4, 1.0, HandOff::segmented},
+  }));
+  CAPTURE(slots, pcie_fraction, hand_off);
+  for (const ModelFixture& fixture : {plain_fixture(), mixed_fixture()}) {
+    Loaded model(with_cache(options_for(fixture), slots, pcie_fraction, hand_off), 2);
+    check_every_cut(model, fixture, Tolerance::f32);
+    check_two_sequences(model, fixture);
+
+    const experts::Counters counters = model.runner.last_stage().tiers().counters();
+    if (slots == 128) CHECK(counters.decode.ram == 0);
+    if (slots < 128) CHECK(counters.decode.ram > 0);
+    if (pcie_fraction == 0) CHECK(counters.decode.on_cpu == counters.decode.ram);
+    if (pcie_fraction == 1) CHECK(counters.fetched_bytes > 0);
+  }
+}
+
+TEST_CASE("each precision and K/V format stays within its tolerance") {
+  const auto check = [](const ModelFixture& fixture, KvFormat kv, Tolerance tolerance) {
+    CAPTURE(kv);
+    Options options = with_cache(options_for(fixture, Precision::fast), 48, {}, experts::HandOff::automatic);
+    options.kv = kv;
+    Loaded model(options);
+    check_every_cut(model, fixture, tolerance);
+  };
+  check(plain_fixture(), KvFormat::fp16, Tolerance::f16);
+  check(fused_fixture(), KvFormat::fp16, Tolerance::f16);
+  check(plain_fixture(), KvFormat::int8, Tolerance::eight_bits);
+  check(mixed_fixture(), KvFormat::fp16, Tolerance::eight_bits);
+  check(mixed_fixture(), KvFormat::int8, Tolerance::eight_bits);
+}
+
+TEST_CASE("the default settings run chunks and windows on quantised weights with a small cache", "[quick]") {
+  const ModelFixture fixture = mixed_fixture();
+  Loaded model(with_cache(options_for(fixture, Precision::fast), 48, 0.5, experts::HandOff::automatic));
+  const std::span<const Token> tokens = fixture.tokens;
+  std::vector<float> logits = model.read(tokens.first(70));
+  append(logits, model.step(tokens.subspan(70, 1), 1));
+  append(logits, model.step(tokens.subspan(71, 4), 2));
+  append(logits, model.read(tokens.subspan(73, 16)));
+  check_logits(logits, fixture.rows(0, 89), Tolerance::eight_bits);
+}
+
+TEST_CASE("a fixed chunk size cuts a prompt into several chunks", "[quick]") {
+  const ModelFixture fixture = plain_fixture();
+  Options options = with_cache(options_for(fixture), 48, {}, experts::HandOff::automatic);
+  options.memory.chunk_rule = plan::ChunkRule::fixed;
+  options.memory.chunk_rows = 37;
+  Loaded model(options);
+  check_logits(model.read(fixture.tokens), fixture.logits);
+  CHECK(model.runner.last_stage().tiers().counters().chunks == 5);
+}
+
+TEST_CASE("the other architectures give their fixtures' logits") {
+  const std::string name = GENERATE("llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "granitemoe");
+  const ModelFixture fixture("tiny-" + name);
+  Options options = options_for(fixture);
+  if (name.ends_with("moe")) options.memory.expert_cache_slots = 8;
+  Loaded exact(options);
+  check_every_cut(exact, fixture, Tolerance::f32);
+
+  options = options_for(fixture, Precision::fast);
+  options.kv = KvFormat::fp16;
+  Loaded fast(options);
+  check_logits(in_uneven_pieces(fast, fixture.tokens), fixture.logits, Tolerance::f16);
+}
+
+}  // namespace
+}  // namespace strata::engine

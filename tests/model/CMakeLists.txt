@@ -1,0 +1,1 @@
+strata_tests(model strata_model)
