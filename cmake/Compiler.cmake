@@ -23,8 +23,17 @@ if(STRATA_CCACHE)
 endif()
 
 # Designated initialisers leave out optional fields on purpose.
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers -Werror)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+set(is_ci_compiler OFF)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+  set(is_ci_compiler ON)
+endif()
+# A warning that only another compiler knows must not stop a user's build.
+option(STRATA_WERROR "Treat warnings as errors" ${is_ci_compiler})
+if(STRATA_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(is_ci_compiler)
   add_compile_options(-Wno-restrict)  # GCC 12 sees overlaps in std::string that are not there (its bug 105329)
 endif()
 

@@ -1,6 +1,6 @@
 #include "runtime/convert/convert.hpp"
 
-#include <array>
+#include <algorithm>
 #include <limits>
 
 #include "runtime/convert/tokenizer_keys.hpp"
@@ -23,11 +23,19 @@ void require_replaceable(const fs::path& out) {
   }
 }
 
+// Without the byte order mark and the carriage returns that a Windows editor or checkout adds.
+std::string read_template(const fs::path& path) {
+  constexpr uint64_t limit_bytes = uint64_t{1} << 20;
+  constexpr std::string_view byte_order_mark = "\uFEFF";
+  std::string text = read_whole_file(path, limit_bytes);
+  std::erase(text, '\r');
+  return text.starts_with(byte_order_mark) ? text.substr(byte_order_mark.size()) : text;
+}
+
 void write_chat_template(gguf::Metadata& keys, const fs::path& folder, const Json& tokenizer_config) {
   constexpr std::string_view key = "tokenizer.chat_template";
-  constexpr uint64_t limit_bytes = uint64_t{1} << 20;
   if (const fs::path own_file = folder / "chat_template.jinja"; fs::exists(own_file)) {
-    return keys.set(key, read_whole_file(own_file, limit_bytes));
+    return keys.set(key, read_template(own_file));
   }
   for (const Json& entry : tokenizer_config["chat_template"].items()) {
     if (entry.is_text()) {

@@ -2,23 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-#include <cmath>
 #include <cstring>
 #include <set>
+#include <strata/reference/half.hpp>
 
 namespace strata::convert {
 namespace {
 
 using Bytes = std::vector<std::byte>;
-
-float widen_half(uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const auto fraction = static_cast<float>(bits & 1023);
-  float magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return bits >> 15 != 0 ? -magnitude : magnitude;
-}
 
 Bytes widen_to_f32(const Bytes& bytes, strata_type type) {
   if (type == STRATA_TYPE_F32) return bytes;
@@ -26,7 +17,7 @@ Bytes widen_to_f32(const Bytes& bytes, strata_type type) {
   for (size_t at = 0; at < bytes.size(); at += sizeof(uint16_t)) {
     uint16_t bits = 0;
     std::memcpy(&bits, &bytes[at], sizeof bits);
-    const float value = type == STRATA_TYPE_BF16 ? std::bit_cast<float>(uint32_t{bits} << 16) : widen_half(bits);
+    const float value = type == STRATA_TYPE_BF16 ? reference::bf16_to_float(bits) : reference::half_to_float(bits);
     std::memcpy(&wide[2 * at], &value, sizeof value);
   }
   return wide;
