@@ -1,7 +1,7 @@
 // What the tiers have done since the start.
 #pragma once
 
-#include <cstdint>
+#include "runtime/experts/source.hpp"
 
 namespace strata::experts {
 
@@ -11,6 +11,11 @@ struct Uses {
   uint64_t ram = 0;
   uint64_t file = 0;
   uint64_t on_cpu = 0;  // of those from RAM and the files; the others crossed the link
+
+  uint64_t& of(Tier tier) {
+    if (tier == Tier::vram) return vram;
+    return tier == Tier::ram ? ram : file;
+  }
 };
 
 // Experts that never move (any placement but `tiered`) are not counted.

@@ -1,4 +1,4 @@
-// Where the experts lie in the model's files.
+// How experts are named, and where they lie in the model's files.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,14 @@ namespace strata::experts {
 
 // layer * experts_per_layer + index, counting only layers that have experts.
 using ExpertId = uint32_t;
+
+enum class Tier : uint8_t { vram, ram, file };
+
+// Adjacent expert layers, which a program passes in order.
+struct LayerRange {
+  uint32_t first = 0;
+  uint32_t count = 0;
+};
 
 // One kind of matrix of a layer's experts. That of expert i starts i * stride_bytes behind the first.
 struct MatrixSource {

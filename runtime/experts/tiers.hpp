@@ -38,14 +38,6 @@ struct Wiring {
 // addresses that must never be used.
 Wiring wiring_for_sizing(Pass pass);
 
-// Adjacent expert layers, which a program passes in order.
-struct LayerRange {
-  uint32_t first = 0;
-  uint32_t count = 0;
-};
-
-enum class Tier : uint8_t { vram, ram, file };
-
 // One thread at a time may use it, but any may read the counters. No work may be running on the device's other
 // queues when the arena changes. After an exception it is consistent, and can be used again if the device can.
 class Tiers {
@@ -73,6 +65,7 @@ class Tiers {
   void run_window(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers);
   void run_chunk(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers);
 
+  [[nodiscard]] bool uses_mailbox() const;
   [[nodiscard]] Counters counters() const;
   // The fastest tier that holds each expert.
   [[nodiscard]] std::vector<Tier> map() const;

@@ -62,4 +62,9 @@ uint64_t MemoryPlan::bytes_of(SlotRange range) const {
   return last.offset + classes[last.size_class].slot_bytes - slots[range.begin].offset;
 }
 
+uint32_t MemoryPlan::ram_copies(const SizeClass& sizes, uint32_t cache_slots) const {
+  const uint32_t spare = std::max(sizes.ram_slots + cache_slots, sizes.experts) - sizes.experts;
+  return reads_files ? std::max(spare, std::min(swap_slots(cache_slots), sizes.ram_slots / 4)) : spare;
+}
+
 }  // namespace strata::plan

@@ -35,6 +35,9 @@ struct SizeClass {
   uint32_t ram_slots = 0;
 };
 
+// The RAM copies of cached experts that keep a cache adapting: a window can only evict an expert that has one.
+constexpr uint32_t swap_slots(uint32_t cache_slots) { return (cache_slots + 15) / 16; }
+
 struct Slot {
   uint64_t offset = 0;  // in the arena
   uint32_t size_class = 0;
@@ -54,6 +57,8 @@ struct Step {
 };
 
 inline constexpr uint64_t arena_alignment = 256;
+// While loading, experts that get no place in RAM pass through a buffer of at most this size.
+inline constexpr uint64_t load_buffer_bytes = 128 * mib;
 // A prompt's ring is filled and multiplied in this many parts.
 inline constexpr uint32_t ring_bays = 3;
 
@@ -115,6 +120,8 @@ struct MemoryPlan {
   // The slots that neither K/V nor the loan touches.
   [[nodiscard]] SlotRange free_slots(uint32_t pages, uint64_t loan) const;
   [[nodiscard]] uint64_t bytes_of(SlotRange range) const;
+  // How many cached experts of a class should also be in RAM, while it has `cache_slots`.
+  [[nodiscard]] uint32_t ram_copies(const SizeClass& sizes, uint32_t cache_slots) const;
 };
 
 // Throws PlanError unless settings.max_context can be reached.

@@ -110,7 +110,7 @@ bool share_out_ram(MemoryPlan& plan, uint64_t budget_bytes, bool keep_all) {
   if (keep_all) share.top_up([](uint32_t cache_slots) { return cache_slots; });
 
   for (const SizeClass& sizes : plan.classes) {
-    const uint32_t held = std::min(sizes.experts, sizes.cache_slots + sizes.ram_slots);
+    const uint32_t held = sizes.cache_slots + sizes.ram_slots - plan.ram_copies(sizes, sizes.cache_slots);
     plan.file_expert_bytes += (sizes.experts - held) * (2 * sizes.gate_bytes + sizes.down_bytes);
   }
   return covered;

@@ -19,7 +19,4 @@ void lay_out_cache(MemoryPlan& plan, uint64_t offset, uint64_t bytes);
 // was enough that no expert ever has to be read from the files.
 bool share_out_ram(MemoryPlan& plan, uint64_t budget_bytes, bool keep_all);
 
-// The RAM copies of cached experts that keep a class's cache adapting: only an expert that has one can be evicted.
-constexpr uint32_t swap_slots(uint32_t cache_slots) { return (cache_slots + 31) / 32; }
-
 }  // namespace strata::plan

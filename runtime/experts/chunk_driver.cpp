@@ -1,0 +1,168 @@
+#include "runtime/experts/chunk_driver.hpp"
+
+#include <algorithm>
+
+#include "runtime/experts/stopwatch.hpp"
+
+namespace strata::experts {
+
+ChunkDriver::ChunkDriver(Store& store, Exchange& exchange, Worker& worker, std::optional<double> pcie_fraction)
+    : store_(store),
+      exchange_(exchange),
+      worker_(worker),
+      pcie_fraction_(pcie_fraction),
+      ring_(store),
+      posted_(store.device),
+      link_done_(store.device) {}
+
+bool ChunkDriver::shares_with_cpu(uint32_t rows) const {
+  return rows <= store_.plan.host_rows && !store_.plan.shares_host_memory && pcie_fraction_.value_or(0) < 1;
+}
+
+void ChunkDriver::run(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers,
+                      std::span<std::byte> ring_memory) {
+  Counters& counters = store_.counters;
+  if (shares_with_cpu(rows)) worker_.prepare(rows);
+  ring_.reset(ring_memory);
+  store_.heat.begin_rows(rows);
+  store_.directory.next_step();
+  routed_share_ = 0;
+  for (uint32_t n = 0; n < layers.count; ++n) {
+    const uint32_t layer = layers.first + n;
+    queue.launch(program, post_segment(n));
+    queue.record(posted_);
+    queue.launch(program, shared_segment(n));
+    if (n == 0) prefetch(layer, rows);
+
+    Stopwatch watch;
+    link_done_.wait();
+    counters.prompt_link_wait_seconds += watch.lap();
+    posted_.wait();
+    const double idle_link_seconds = watch.lap();
+    counters.prompt_device_wait_seconds += idle_link_seconds;
+    if (n > 0) idle_link_seconds_per_row_ = idle_link_seconds / rows;
+
+    store_.directory.next_step();
+    exchange_.read_choices(rows);
+    std::vector<ExpertId> absent = place_present(layer);
+    if (shares_with_cpu(rows)) give_cpu_its_share(layer, absent);
+    launch_waves(queue, program, n, absent);
+    store_.to_device.record(link_done_);
+    if (n + 1 < layers.count) prefetch(layer + 1, rows);
+
+    if (shares_with_cpu(rows)) counters.prompt_cpu_seconds += worker_.compute(store_.plan.class_of_layer[layer]);
+    store_.heat.add_uses(store_.catalog.first_of(layer), exchange_.posted());
+  }
+  queue.launch(program, post_segment(layers.count));
+  store_.to_device.synchronize();
+  queue.synchronize();
+  ++counters.chunks;
+}
+
+// As many as the link can bring until the layer posts, which costs nothing; all that fit if nearly all get routed.
+void ChunkDriver::prefetch(uint32_t layer, uint32_t rows) {
+  const ExpertId first = store_.catalog.first_of(layer);
+  const uint32_t per_layer = store_.plan.experts.experts_per_layer;
+  const size_t per_bay = ring_.capacity(first);
+  const double idle_bytes = idle_link_seconds_per_row_ * rows * store_.counters.link_bytes_per_second;
+  size_t count = plan::ring_bays * per_bay;
+  if (routed_share_ < 0.85) {
+    count = std::min(count, static_cast<size_t>(idle_bytes) / store_.catalog.sizes(first).slot_bytes);
+  }
+  if (shares_with_cpu(rows) && pcie_fraction_ == 0) count = 0;
+
+  std::vector<Scored> likeliest;
+  for (ExpertId expert = first; expert < first + per_layer; ++expert) {
+    if (!store_.device_has(expert) && store_.host_has(expert)) likeliest.push_back({store_.heat(expert), expert});
+  }
+  keep_hottest(likeliest, count);
+  std::vector<ExpertId> experts;
+  prefetched_from_.assign(per_layer, Tier::vram);
+  for (const Scored& likely : likeliest) {
+    experts.push_back(likely.expert);
+    prefetched_from_[likely.expert - first] = store_.directory.fastest_tier(likely.expert);
+    store_.directory.hold(likely.expert, 1);
+  }
+  std::sort(experts.begin(), experts.end());
+  prefetched_ = ring_.assign(experts);
+  for (const Ring::Load& load : prefetched_) ring_.fill(load);
+}
+
+// Places the routed experts that the device had all along, and returns those that are not on their way either.
+std::vector<ExpertId> ChunkDriver::place_present(uint32_t layer) {
+  const ExpertId first = store_.catalog.first_of(layer);
+  std::vector<ExpertId> absent;
+  for (const uint32_t index : exchange_.chosen()) {
+    const ExpertId expert = first + index;
+    const bool prefetched = prefetched_from_[index] != Tier::vram;
+    store_.directory.hold(expert);
+    store_.counters.prompt.of(prefetched ? prefetched_from_[index] : store_.directory.fastest_tier(expert)) +=
+        exchange_.rows_of(index);
+    if (prefetched) continue;
+    if (store_.device_has(expert)) {
+      exchange_.places()[index] = store_.device_place(expert);
+    } else {
+      absent.push_back(expert);
+    }
+  }
+  routed_share_ = static_cast<double>(exchange_.chosen().size()) / store_.plan.experts.experts_per_layer;
+  std::sort(absent.begin(), absent.end());
+  return absent;
+}
+
+void ChunkDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& absent) {
+  const ExpertId first = store_.catalog.first_of(layer);
+  const uint32_t size_class = store_.plan.class_of_layer[layer];
+  std::vector<std::pair<uint32_t, ExpertId>> by_rows;
+  for (const ExpertId expert : absent) {
+    if (store_.host_has(expert)) by_rows.emplace_back(exchange_.rows_of(expert - first), expert);
+  }
+  std::sort(by_rows.begin(), by_rows.end());
+
+  const double copy_seconds =
+      static_cast<double>(store_.plan.classes[size_class].slot_bytes) / store_.counters.link_bytes_per_second;
+  const auto all = static_cast<double>(by_rows.size());
+  double copies = all;
+  double cpu_seconds = 0;
+  std::vector<bool> on_cpu(store_.plan.experts.experts_per_layer);
+  for (const auto& [rows, expert] : by_rows) {
+    cpu_seconds += worker_.expected_seconds(size_class, rows);
+    if (pcie_fraction_ ? copies - 0.5 < *pcie_fraction_ * all : cpu_seconds > (copies - 1) * copy_seconds) break;
+    copies -= 1;
+    on_cpu[expert - first] = true;
+    exchange_.places()[expert - first] = {.wave = STRATA_WAVE_HOST};
+    worker_.add(expert - first, store_.host_place(expert));
+    store_.counters.prompt.on_cpu += rows;
+  }
+  std::erase_if(absent, [&](ExpertId expert) { return on_cpu[expert - first]; });
+}
+
+void ChunkDriver::launch_waves(backend::Queue& queue, const backend::Executable& program, uint32_t n,
+                               std::span<const ExpertId> absent) {
+  const uint32_t per_layer = store_.plan.experts.experts_per_layer;
+  std::vector<Ring::Load> waves = std::exchange(prefetched_, {});
+  for (Ring::Load& load : waves) {
+    std::erase_if(load.experts,
+                  [&](const Ring::Entry& entry) { return exchange_.rows_of(entry.expert % per_layer) == 0; });
+  }
+  std::erase_if(waves, [](const Ring::Load& load) { return load.experts.empty(); });
+  const size_t already_filled = waves.size();
+  for (Ring::Load& load : ring_.assign(absent)) waves.push_back(std::move(load));
+
+  for (uint32_t i = 0; i < waves.size(); ++i) {
+    for (const Ring::Entry& entry : waves[i].experts) {
+      strata_expert_place place = store_.catalog.place_in_slot(entry.expert, entry.address);
+      place.wave = i + 1;
+      exchange_.places()[entry.expert % per_layer] = place;
+    }
+  }
+  queue.launch(program, experts_segment(n), 0);
+  for (uint32_t i = 0; i < waves.size(); ++i) {
+    if (i >= already_filled) ring_.fill(waves[i]);
+    queue.wait(ring_.filled(waves[i]));
+    queue.launch(program, experts_segment(n), i + 1);
+    queue.record(ring_.emptied(waves[i]));
+  }
+}
+
+}  // namespace strata::experts

@@ -1,0 +1,44 @@
+// Takes a prompt chunk through its expert layers.
+#pragma once
+
+#include "runtime/experts/ring.hpp"
+#include "runtime/experts/worker.hpp"
+
+namespace strata::experts {
+
+// In each layer the cached experts are wave 0, and the others stream through the ring, one wave per bay. While the
+// device runs a layer's dense part, the link already brings that layer's likeliest experts. In a short chunk the CPU
+// computes the experts with the fewest rows.
+class ChunkDriver {
+ public:
+  // The references must outlive it.
+  ChunkDriver(Store& store, Exchange& exchange, Worker& worker, std::optional<double> pcie_fraction);
+
+  [[nodiscard]] bool shares_with_cpu(uint32_t rows) const;
+  void run(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers,
+           std::span<std::byte> ring_memory);
+
+ private:
+  void prefetch(uint32_t layer, uint32_t rows);
+  [[nodiscard]] std::vector<ExpertId> place_present(uint32_t layer);
+  void give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& absent);
+  void launch_waves(backend::Queue& queue, const backend::Executable& program, uint32_t n,
+                    std::span<const ExpertId> absent);
+
+  Store& store_;
+  Exchange& exchange_;
+  Worker& worker_;
+  std::optional<double> pcie_fraction_;
+  Ring ring_;
+  backend::Event posted_;
+  backend::Event link_done_;  // with the copies that the last layer was known to need
+
+  std::vector<Ring::Load> prefetched_;
+  std::vector<Tier> prefetched_from_;  // by index in the layer; Tier::vram for those that were not
+
+  // From the layer before.
+  double idle_link_seconds_per_row_ = 1e-6;
+  double routed_share_ = 0;
+};
+
+}  // namespace strata::experts

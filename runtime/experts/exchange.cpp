@@ -1,0 +1,36 @@
+#include "runtime/experts/exchange.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace strata::experts {
+
+Exchange::Exchange(const backend::Device& device, const plan::ExpertShapes& shapes, uint32_t most_rows,
+                   uint32_t host_rows)
+    : choices_per_row_(shapes.experts_per_row),
+      choices_(device, STRATA_MEMORY_COHERENT, sizeof(int32_t) * most_rows * choices_per_row_),
+      x_(device, STRATA_MEMORY_COHERENT, sizeof(float) * host_rows * shapes.model_width),
+      results_(device, STRATA_MEMORY_COHERENT, x_.size() * choices_per_row_),
+      places_(device, STRATA_MEMORY_COHERENT, sizeof(strata_expert_place) * shapes.experts_per_layer),
+      row_counts_(shapes.experts_per_layer) {
+  std::fill_n(places(), shapes.experts_per_layer, strata_expert_place{.wave = STRATA_WAVE_HOST});
+  posted_.reserve(size_t{most_rows} * choices_per_row_);
+  chosen_.reserve(shapes.experts_per_layer);
+}
+
+void Exchange::read_choices(uint32_t rows) {
+  for (const uint32_t index : chosen_) row_counts_[index] = 0;
+  chosen_.clear();
+  posted_.assign(choices(), choices() + size_t{rows} * choices_per_row_);
+  for (const int32_t choice : posted_) {
+    const auto index = static_cast<uint32_t>(choice);
+    if (index >= row_counts_.size()) {
+      throw std::runtime_error(fmt::format("the device chose expert {} of {}; check the plugin, or try --backend cpu",
+                                           choice, row_counts_.size()));
+    }
+    if (row_counts_[index]++ == 0) chosen_.push_back(index);
+  }
+}
+
+}  // namespace strata::experts

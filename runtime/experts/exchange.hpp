@@ -1,0 +1,45 @@
+// The coherent memory through which a program's expert layers and the host talk, and what the host reads from it.
+#pragma once
+
+#include <vector>
+
+#include "runtime/backend/device.hpp"
+#include "runtime/plan/plan.hpp"
+
+namespace strata::experts {
+
+// All layers share it: once a layer has posted, the one before has no more use for it.
+class Exchange {
+ public:
+  Exchange(const backend::Device& device, const plan::ExpertShapes& shapes, uint32_t most_rows, uint32_t host_rows);
+
+  [[nodiscard]] int32_t* choices() const { return choices_.as<int32_t>(); }
+  [[nodiscard]] float* x() const { return x_.as<float>(); }
+  [[nodiscard]] float* results() const { return results_.as<float>(); }
+  [[nodiscard]] strata_expert_place* places() const { return places_.as<strata_expert_place>(); }
+
+  // Copies the posted choices, which the next layer's overwrite, and groups them by expert.
+  void read_choices(uint32_t rows);
+  [[nodiscard]] std::span<const int32_t> posted() const { return posted_; }
+  // Indices within the layer, each once.
+  [[nodiscard]] std::span<const uint32_t> chosen() const { return chosen_; }
+  [[nodiscard]] uint32_t rows_of(uint32_t index) const { return row_counts_[index]; }
+
+ private:
+  uint32_t choices_per_row_;
+  backend::Buffer choices_;
+  backend::Buffer x_;
+  backend::Buffer results_;
+  backend::Buffer places_;
+
+  std::vector<int32_t> posted_;
+  std::vector<uint32_t> chosen_;
+  std::vector<uint32_t> row_counts_;
+};
+
+// With cuts, the segments of a program's n-th expert layer. The first also has the join of the layer before.
+constexpr uint32_t post_segment(uint32_t n) { return 3 * n; }
+constexpr uint32_t shared_segment(uint32_t n) { return 3 * n + 1; }
+constexpr uint32_t experts_segment(uint32_t n) { return 3 * n + 2; }
+
+}  // namespace strata::experts

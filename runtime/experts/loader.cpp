@@ -1,0 +1,176 @@
+#include "runtime/experts/loader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+
+#include "runtime/experts/stopwatch.hpp"
+#include "runtime/platform/machine.hpp"
+#include "runtime/platform/threads.hpp"
+
+namespace strata::experts {
+namespace {
+
+class Loader {
+ public:
+  Loader(Store& store, const Settings& settings)
+      : store_(store), settings_(settings), threads_(std::clamp(usable_core_count(), 4U, 16U)) {}
+
+  void run() {
+    assign_slots();
+    settings_.progress(0, total_bytes_);
+    fill_ram();
+    if (store_.plan.placement == plan::Placement::tiered) measure_link();
+    fill_cache();
+    store_.directory.confirm();
+  }
+
+ private:
+  // The hottest experts get the cache slots that are taken last, and the coldest cached ones a copy in RAM.
+  void assign_slots() {
+    const plan::MemoryPlan& plan = store_.plan;
+    Directory& directory = store_.directory;
+    const auto slot_count = static_cast<uint32_t>(plan.slots.size());
+    const uint32_t first_lendable = slot_count - plan.lendable_slots;
+    std::vector<std::vector<uint32_t>> cache_slots(plan.classes.size());
+    for (uint32_t i = 0; i < slot_count; ++i) {
+      const uint32_t slot = i < first_lendable ? first_lendable - 1 - i : i;
+      cache_slots[plan.slots[slot].size_class].push_back(slot);
+    }
+
+    std::vector<uint32_t> ranks(plan.classes.size());
+    std::vector<ExpertId> in_ram;
+    for (const ExpertId expert : store_.heat.ranking()) {
+      const uint32_t size_class = store_.catalog.class_of(expert);
+      const plan::SizeClass& sizes = plan.classes[size_class];
+      const uint32_t rank = ranks[size_class]++;
+      const uint32_t first_in_ram = sizes.cache_slots - plan.ram_copies(sizes, sizes.cache_slots);
+      if (rank < sizes.cache_slots) directory.put(Tier::vram, expert, cache_slots[size_class][rank]);
+      if (rank >= first_in_ram && rank - first_in_ram < sizes.ram_slots) in_ram.push_back(expert);
+      if (rank < first_in_ram) only_in_cache_.push_back(expert);
+      if (rank < first_in_ram + sizes.ram_slots) total_bytes_ += sizes.slot_bytes;
+    }
+    directory.set_range(directory.range());  // no cache slot is empty now
+
+    // In the files' order, which reads fastest and lets a prompt copy neighbours together.
+    std::sort(only_in_cache_.begin(), only_in_cache_.end());
+    std::sort(in_ram.begin(), in_ram.end());
+    for (const ExpertId expert : in_ram) {
+      directory.put(Tier::ram, expert, directory.take_empty(Tier::ram, store_.catalog.class_of(expert)));
+    }
+  }
+
+  void read(ExpertId expert, std::byte* slot) {
+    for (const FileRead& part : store_.catalog.reads(expert, slot)) {
+      part.file->read_at_least(part.offset, part.to, part.needed_bytes);
+    }
+    const std::lock_guard lock(mutex_);
+    done_bytes_ += store_.catalog.sizes(expert).slot_bytes;
+    if (done_bytes_ == total_bytes_ || since_progress_.seconds() > 0.05) {
+      since_progress_.lap();
+      settings_.progress(done_bytes_, total_bytes_);
+    }
+  }
+
+  // Whoever completes a piece pins it, while the others read on.
+  void fill_ram() {
+    constexpr uint32_t slots_per_task = 16;  // so that threads seldom meet on one huge page
+    RamTier& ram = store_.ram;
+    std::vector<std::atomic<uint32_t>> filled(ram.pieces().size());
+    parallel_for((ram.slot_count() + slots_per_task - 1) / slots_per_task, threads_, [&](size_t task) {
+      const auto first = static_cast<uint32_t>(task * slots_per_task);
+      for (uint32_t slot = first; slot < std::min(first + slots_per_task, ram.slot_count()); ++slot) {
+        read(store_.directory.owner(Tier::ram, slot), ram.address(slot));
+        const uint32_t piece = ram.piece_of(slot);
+        if (++filled[piece] == ram.pieces()[piece].slot_count) pin(piece);
+      }
+    });
+    for (uint32_t piece = 0; piece < ram.pieces().size(); ++piece) {
+      if (ram.pieces()[piece].first_slot >= ram.slot_count()) pin(piece);
+    }
+  }
+
+  void pin(uint32_t piece) {
+    if (pinning_failed_) return;
+    try {
+      store_.ram.pin(store_.device, piece);
+    } catch (const sdk::Error& failure) {
+      if (failure.status() == STRATA_DEVICE_LOST) throw;
+      if (pinning_failed_.exchange(true)) return;
+      const std::lock_guard lock(mutex_);
+      settings_.notice(fmt::format("some experts stay in unpinned RAM, which is slower: {}", failure.what()));
+    }
+  }
+
+  // With the memory that experts will come from, into the arena while it is still empty.
+  void measure_link() {
+    constexpr uint32_t copies = 24;
+    const auto copy_some = [&] {
+      uint64_t bytes = 0;
+      Stopwatch watch;
+      for (uint32_t i = 0; i < copies; ++i) {
+        uint32_t slot = store_.plan.reads_files ? store_.ram.stage_slot(0) : none;
+        ExpertId expert = 0;
+        if (store_.ram.slot_count() > 0) {
+          slot = i * store_.ram.slot_count() / copies;
+          expert = store_.directory.owner(Tier::ram, slot);
+        }
+        store_.upload(expert, slot, store_.arena.data());
+        bytes += store_.catalog.sizes(expert).slot_bytes;
+      }
+      store_.to_device.synchronize();
+      return static_cast<double>(bytes) / std::max(watch.lap(), 1e-9);
+    };
+    store_.counters.link_bytes_per_second = std::max({copy_some(), copy_some(), copy_some()});
+  }
+
+  void fill_cache() {
+    for (uint32_t slot = 0; slot < store_.plan.slots.size(); ++slot) {
+      const ExpertId expert = store_.directory.owner(Tier::vram, slot);
+      const uint32_t ram_slot = store_.directory.slot(Tier::ram, expert);
+      if (ram_slot != none) store_.upload(expert, ram_slot, store_.cache_address(slot));
+    }
+    store_.to_device.synchronize();
+    if (!only_in_cache_.empty()) fill_cache_from_files();
+  }
+
+  // Through two halves of a buffer: one is read into while the other is copied from.
+  void fill_cache_from_files() {
+    const uint64_t slot_bytes = store_.plan.largest_slot_bytes();
+    const size_t batch = std::clamp<size_t>(plan::load_buffer_bytes / 2 / slot_bytes, 1, only_in_cache_.size());
+    const HostMemory buffer(2 * batch * slot_bytes);
+    std::optional<backend::Pinning> pinning;
+    ignoring_failure([&] { pinning.emplace(store_.device, buffer.bytes()); });
+    backend::Queue queue(store_.device);
+    for (size_t first = 0; first < only_in_cache_.size(); first += batch) {
+      const auto experts = std::span(only_in_cache_).subspan(first, std::min(batch, only_in_cache_.size() - first));
+      std::byte* half = buffer.data() + first / batch % 2 * batch * slot_bytes;
+      parallel_for(experts.size(), threads_, [&](size_t i) { read(experts[i], half + i * slot_bytes); });
+      queue.synchronize();
+      for (size_t i = 0; i < experts.size(); ++i) {
+        queue.copy(store_.cache_address(store_.directory.slot(Tier::vram, experts[i])), half + i * slot_bytes,
+                   store_.catalog.sizes(experts[i]).slot_bytes);
+      }
+    }
+    queue.synchronize();
+  }
+
+  Store& store_;
+  const Settings& settings_;
+  uint32_t threads_;
+  std::vector<ExpertId> only_in_cache_;
+  std::atomic<bool> pinning_failed_ = false;
+
+  std::mutex mutex_;  // for the callbacks and what follows
+  uint64_t total_bytes_ = 0;
+  uint64_t done_bytes_ = 0;
+  Stopwatch since_progress_;
+};
+
+}  // namespace
+
+void load_experts(Store& store, const Settings& settings) { Loader(store, settings).run(); }
+
+}  // namespace strata::experts

@@ -1,0 +1,11 @@
+// The first fill of the tiers.
+#pragma once
+
+#include "runtime/experts/store.hpp"
+
+namespace strata::experts {
+
+// Puts the hottest experts in the cache and the next in RAM, pins RAM while it fills, and measures the link.
+void load_experts(Store& store, const Settings& settings);
+
+}  // namespace strata::experts

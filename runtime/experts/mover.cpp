@@ -1,0 +1,149 @@
+#include "runtime/experts/mover.hpp"
+
+namespace strata::experts {
+namespace {
+
+constexpr size_t most_moves_per_window = 128;  // each is a driver call, made while the CPU's threads need the cores
+
+}  // namespace
+
+Mover::Mover(Store& store, uint32_t file_reads_per_window)
+    : store_(store),
+      file_reads_per_window_(store.plan.reads_files ? file_reads_per_window : 0),
+      reader_(file_reads_per_window_ > 0 ? make_batch_reader() : nullptr) {}
+
+void Mover::survey() {
+  store_.policy.survey();
+  hot_uncached_.clear();
+  cold_without_copy_.clear();
+  hot_in_files_.clear();
+  const plan::MemoryPlan& plan = store_.plan;
+  for (uint32_t layer = 0; layer < plan.class_of_layer.size(); ++layer) {
+    const uint32_t size_class = plan.class_of_layer[layer];
+    const float threshold = store_.policy.victim_heat(size_class) * worthwhile_ratio;
+    const bool has_ram = plan.classes[size_class].ram_slots > 0;
+    const ExpertId end = store_.catalog.first_of(layer + 1);
+    for (ExpertId expert = store_.catalog.first_of(layer); expert < end; ++expert) {
+      const Scored scored{store_.heat(expert), expert};
+      if (store_.directory.is_in(Tier::vram, expert)) {
+        if (has_ram && !store_.directory.is_in(Tier::ram, expert)) cold_without_copy_.push_back(scored);
+      } else if (store_.host_has(expert)) {
+        if (scored.heat >= threshold) hot_uncached_.push_back(scored);
+      } else if (file_reads_per_window_ > 0) {
+        hot_in_files_.push_back(scored);
+      }
+    }
+  }
+  keep_hottest(hot_uncached_, most_moves_per_window);
+  keep_coldest(cold_without_copy_, most_moves_per_window);
+  keep_hottest(hot_in_files_, file_reads_per_window_);
+}
+
+void Mover::choose(double seconds, uint32_t steps) {
+  store_.directory.next_step();
+  // The link is full duplex, so each direction has the whole time.
+  const double bytes = seconds * store_.counters.link_bytes_per_second;
+  choose_promotions(bytes, steps);
+  choose_write_backs(bytes, steps);
+  choose_file_reads();
+}
+
+void Mover::choose_promotions(double bytes, uint32_t steps) {
+  Directory& directory = store_.directory;
+  for (; !hot_uncached_.empty() && bytes >= 0; hot_uncached_.pop_back()) {
+    const Scored hot = hot_uncached_.back();
+    if (directory.is_in(Tier::vram, hot.expert) || !store_.host_has(hot.expert)) continue;
+    const uint32_t slot =
+        store_.policy.take_cache_slot(store_.catalog.class_of(hot.expert), hot.heat / worthwhile_ratio);
+    if (slot == none) continue;
+    directory.hold(hot.expert, steps);
+    promotions_.push_back({hot.expert, slot, directory.slot(Tier::ram, hot.expert)});
+    bytes -= static_cast<double>(store_.catalog.sizes(hot.expert).slot_bytes);
+    store_.counters.promoted_bytes += store_.catalog.sizes(hot.expert).slot_bytes;
+  }
+}
+
+// The RAM copies go to the coldest cached experts, which are the next to be evicted or to lose their slot to a loan.
+void Mover::choose_write_backs(double bytes, uint32_t steps) {
+  Directory& directory = store_.directory;
+  for (; !cold_without_copy_.empty() && bytes >= 0; cold_without_copy_.pop_back()) {
+    const Scored cold = cold_without_copy_.back();
+    if (!directory.is_in(Tier::vram, cold.expert) || directory.is_in(Tier::ram, cold.expert)) continue;
+    const uint32_t size_class = store_.catalog.class_of(cold.expert);
+    uint32_t slot = store_.policy.take_copy_slot(size_class, cold.heat * worthwhile_ratio);
+    const auto pending = static_cast<int64_t>(write_backs_.size());
+    if (slot == none && directory.surplus_copies(size_class) + pending < 0) {
+      slot = store_.policy.take_ram_slot(cold.expert, cold.heat);
+    }
+    if (slot == none) continue;
+    directory.hold(cold.expert, steps);
+    write_backs_.push_back({cold.expert, directory.slot(Tier::vram, cold.expert), slot});
+    bytes -= static_cast<double>(store_.catalog.sizes(cold.expert).slot_bytes);
+    store_.counters.written_back_bytes += store_.catalog.sizes(cold.expert).slot_bytes;
+  }
+}
+
+void Mover::choose_file_reads() {
+  for (; !hot_in_files_.empty(); hot_in_files_.pop_back()) {
+    const Scored hot = hot_in_files_.back();
+    if (store_.directory.fastest_tier(hot.expert) != Tier::file) continue;
+    const uint32_t slot = store_.policy.take_ram_slot(hot.expert, hot.heat / 2);  // a read is dear
+    if (slot == none) continue;
+    file_reads_.push_back({hot.expert, none, slot});
+    store_.start_read(*reader_, hot.expert, slot);
+    ++store_.counters.ram_moves_from_file;
+  }
+}
+
+void Mover::start() {
+  for (const Move& move : promotions_) store_.upload(move.expert, move.ram_slot, store_.cache_address(move.cache_slot));
+  for (const Move& move : write_backs_) {
+    store_.from_device.copy(store_.ram.address(move.ram_slot), store_.cache_address(move.cache_slot),
+                            store_.catalog.sizes(move.expert).slot_bytes);
+  }
+}
+
+void Mover::finish() {
+  if (!promotions_.empty()) store_.to_device.synchronize();
+  if (!write_backs_.empty()) store_.from_device.synchronize();
+  if (!file_reads_.empty()) reader_->wait();
+  for (const Move& move : promotions_) publish(Tier::vram, move.expert, move.cache_slot);
+  for (const Move& move : write_backs_) publish(Tier::ram, move.expert, move.ram_slot);
+  for (const Move& move : file_reads_) publish(Tier::ram, move.expert, move.ram_slot);
+  promotions_.clear();
+  write_backs_.clear();
+  file_reads_.clear();
+  promote_from_stage();
+}
+
+// The window may have needed the same expert, and been quicker.
+void Mover::publish(Tier tier, ExpertId expert, uint32_t slot) {
+  if (store_.directory.is_in(tier, expert)) {
+    store_.directory.give_back(tier, slot);
+  } else {
+    store_.directory.put(tier, expert, slot);
+  }
+}
+
+// With next to no RAM, this is how the slots of a loan fill again.
+void Mover::promote_from_stage() {
+  for (uint32_t stage = 0; stage < store_.staged.size(); ++stage) {
+    const ExpertId expert = std::exchange(store_.staged[stage], none);
+    if (expert == none || store_.directory.is_in(Tier::vram, expert)) continue;
+    const uint32_t slot = store_.directory.take_empty(Tier::vram, store_.catalog.class_of(expert));
+    if (slot == none) continue;
+    store_.directory.put(Tier::vram, expert, slot);
+    store_.upload(expert, store_.ram.stage_slot(stage), store_.cache_address(slot));
+    store_.to_device.synchronize();
+    store_.counters.promoted_bytes += store_.catalog.sizes(expert).slot_bytes;
+  }
+}
+
+void Mover::abandon() noexcept {
+  if (reader_) ignoring_failure([&] { reader_->wait(); });
+  promotions_.clear();
+  write_backs_.clear();
+  file_reads_.clear();
+}
+
+}  // namespace strata::experts

@@ -1,0 +1,51 @@
+// Moves that run beside a decode window, in the time that the link and the SSD would be idle.
+#pragma once
+
+#include "runtime/experts/store.hpp"
+
+namespace strata::experts {
+
+// Promotes hot experts to the cache, writes cold cached ones back so that they can be evicted, and reads hot ones
+// from the files. Every move starts and ends within one window, and its slot is taken meanwhile:
+//   choose, (launch the window), start, (the window ends), finish
+class Mover {
+ public:
+  Mover(Store& store, uint32_t file_reads_per_window);
+
+  // Lists the candidates. Meant for the end of a window, while the device still works.
+  void survey();
+  // Takes the slots for moves that the link can do in `seconds`, during a window of `steps` layers.
+  void choose(double seconds, uint32_t steps);
+  // Makes the driver calls. It uses neither the directory nor the policy, so another thread may meanwhile.
+  void start();
+  void finish();
+  // After a failure, before Store::recover.
+  void abandon() noexcept;
+
+ private:
+  struct Move {
+    ExpertId expert;
+    uint32_t cache_slot;
+    uint32_t ram_slot;  // `none` for an expert that comes from the mapping
+  };
+
+  void choose_promotions(double bytes, uint32_t steps);
+  void choose_write_backs(double bytes, uint32_t steps);
+  void choose_file_reads();
+  void promote_from_stage();
+  void publish(Tier tier, ExpertId expert, uint32_t slot);
+
+  Store& store_;
+  uint32_t file_reads_per_window_;
+  std::unique_ptr<BatchReader> reader_;
+
+  std::vector<Scored> hot_uncached_;
+  std::vector<Scored> cold_without_copy_;
+  std::vector<Scored> hot_in_files_;
+
+  std::vector<Move> promotions_;
+  std::vector<Move> write_backs_;
+  std::vector<Move> file_reads_;
+};
+
+}  // namespace strata::experts

@@ -1,0 +1,89 @@
+#include "runtime/experts/store.hpp"
+
+namespace strata::experts {
+namespace {
+
+// The ranked experts, then the others, taking turns between the layers.
+Heat first_heat(const plan::ExpertShapes& shapes, const std::vector<ExpertId>& ranking) {
+  std::vector<ExpertId> order;
+  std::vector<bool> listed(shapes.total_experts());
+  const auto list = [&](ExpertId expert) {
+    if (!listed.at(expert)) order.push_back(expert);
+    listed[expert] = true;
+  };
+  for (const ExpertId expert : ranking) list(expert);
+  const size_t ranked = order.size();
+  for (uint32_t index = 0; index < shapes.experts_per_layer; ++index) {
+    for (ExpertId expert = index; expert < listed.size(); expert += shapes.experts_per_layer) list(expert);
+  }
+  return {order, ranked};
+}
+
+}  // namespace
+
+Store::Store(backend::Device owner, plan::MemoryPlan memory_plan, const std::vector<LayerSource>& sources,
+             const Settings& settings)
+    : device(std::move(owner)),
+      plan(std::move(memory_plan)),
+      catalog(plan, sources),
+      heat(first_heat(plan.experts, settings.ranking)),
+      directory(plan),
+      policy(plan, heat, directory, settings.ram_adapt.has_value()),
+      arena(device, STRATA_MEMORY_DEVICE, plan.arena_bytes + plan.table_bytes),
+      ram(plan),
+      staged(plan.stage_slots, none),
+      reader(plan.reads_files ? make_batch_reader() : nullptr),
+      to_device(device),
+      from_device(device) {}
+
+strata_expert_place Store::device_place(ExpertId expert) const {
+  if (plan.shares_host_memory) return host_place(expert);
+  return catalog.place_in_slot(expert, cache_address(directory.slot(Tier::vram, expert)));
+}
+
+strata_expert_place Store::host_place(ExpertId expert) const {
+  const uint32_t slot = directory.slot(Tier::ram, expert);
+  return slot == none ? catalog.place_in_mapping(expert) : catalog.place_in_slot(expert, ram.address(slot));
+}
+
+void Store::upload(ExpertId expert, uint32_t ram_slot, std::byte* to) {
+  if (ram_slot != none) {
+    to_device.copy(to, ram.address(ram_slot), catalog.sizes(expert).slot_bytes);
+    return;
+  }
+  const strata_expert_place place = catalog.place_in_slot(expert, to);
+  const strata_expert_place from = catalog.place_in_mapping(expert);
+  const Catalog::Triple<uint64_t> bytes = catalog.matrix_bytes(expert);
+  to_device.copy(place.gate, from.gate, bytes[0]);
+  to_device.copy(place.up, from.up, bytes[1]);
+  to_device.copy(place.down, from.down, bytes[2]);
+}
+
+uint32_t Store::start_demand_read(ExpertId expert, uint32_t& next_stage) {
+  uint32_t slot = policy.take_ram_slot(expert, heat(expert) + 1);  // its heat does not count this use yet
+  if (slot != none) {
+    directory.put(Tier::ram, expert, slot);
+    ++counters.ram_moves_from_stage;
+  } else {
+    staged.at(next_stage) = expert;
+    slot = ram.stage_slot(next_stage++);
+  }
+  start_read(*reader, expert, slot);
+  return slot;
+}
+
+void Store::start_read(BatchReader& batch_reader, ExpertId expert, uint32_t ram_slot) {
+  const Catalog::Triple<FileRead> reads = catalog.reads(expert, ram.address(ram_slot));
+  batch_reader.start(reads);
+  for (const FileRead& read : reads) counters.file_read_bytes += read.to.size();
+}
+
+void Store::recover() noexcept {
+  ignoring_failure([&] { to_device.synchronize(); });
+  ignoring_failure([&] { from_device.synchronize(); });
+  if (reader) ignoring_failure([&] { reader->wait(); });
+  staged.assign(staged.size(), none);
+  directory.roll_back();
+}
+
+}  // namespace strata::experts

@@ -1,0 +1,235 @@
+#include "runtime/experts/tiers.hpp"
+
+#include <fmt/core.h>
+
+#include <mutex>
+
+#include "runtime/experts/chunk_driver.hpp"
+#include "runtime/experts/loader.hpp"
+#include "runtime/experts/resize.hpp"
+#include "runtime/experts/window_driver.hpp"
+
+namespace strata::experts {
+namespace {
+
+// Behind the arena lie the mailbox's ticket and then, for experts that never move, every layer's places.
+uint32_t* ticket_address(const Store& store) {
+  return reinterpret_cast<uint32_t*>(store.arena.data() + store.plan.arena_bytes);
+}
+
+strata_expert_place* static_places(const Store& store) {
+  return reinterpret_cast<strata_expert_place*>(store.arena.data() + store.plan.arena_bytes + plan::arena_alignment);
+}
+
+void write_static_places(Store& store) {
+  std::vector<strata_expert_place> places(store.plan.experts.total_experts());
+  if (places.empty()) return;
+  for (ExpertId expert = 0; expert < places.size(); ++expert) places[expert] = store.device_place(expert);
+  store.to_device.copy(static_places(store), places.data(), places.size() * sizeof places[0]);
+  store.to_device.synchronize();
+}
+
+std::unique_ptr<Mailbox> open_mailbox(const Store& store, const Exchange& exchange, const Settings& settings) {
+  const bool required = settings.hand_off == HandOff::mailbox;
+  const bool offered = store.device.plugin().has_extension(STRATA_EXTENSION_MAILBOX);
+  if (!required && (settings.hand_off == HandOff::segmented || store.device.is_host() || !offered)) return nullptr;
+  const std::string fault =
+      offered ? test_mailbox(store.device, ticket_address(store), settings.deadline_ms / 8) : "the plugin has none";
+  if (fault.empty()) {
+    return std::make_unique<Mailbox>(store.device, ticket_address(store),
+                                     std::span(exchange.places(), store.plan.experts.experts_per_layer));
+  }
+  if (required) throw std::runtime_error("the mailbox cannot be used: " + fault);
+  settings.notice("decoding waits for the device in every layer, which is slower, because its mailbox failed: " +
+                  fault);
+  return nullptr;
+}
+
+// What only experts that move need.
+struct Drivers {
+  Drivers(Store& store, const backend::Device& worker_device, const Settings& settings)
+      : exchange(store.device, store.plan.experts, std::max(store.plan.largest_chunk_rows(), store.plan.window_rows),
+                 store.plan.host_rows),
+        worker(worker_device, store.plan, exchange, settings.exact),
+        mailbox(open_mailbox(store, exchange, settings)),
+        windows(store, exchange, worker, mailbox.get(), settings),
+        chunks(store, exchange, worker, settings.pcie_fraction),
+        deadline_ms(settings.deadline_ms) {}
+
+  Exchange exchange;
+  Worker worker;
+  std::unique_ptr<Mailbox> mailbox;
+  WindowDriver windows;
+  ChunkDriver chunks;
+  uint32_t deadline_ms;
+};
+
+void require(bool condition, const char* broken_rule) {
+  if (!condition) throw std::logic_error(broken_rule);
+}
+
+}  // namespace
+
+struct Tiers::Parts {
+  Parts(const backend::Device& device, plan::MemoryPlan plan, const std::vector<LayerSource>& sources,
+        const Settings& settings)
+      : store(device, std::move(plan), sources, settings) {}
+
+  // Runs a change to the tiers, after which their books are true whether or not it throws.
+  template <class Change>
+  void transact(backend::Queue* queue, const Change& change) {
+    try {
+      change();
+      store.directory.confirm();
+    } catch (...) {
+      if (queue != nullptr) ignoring_failure([&] { queue->synchronize(); });
+      store.recover();
+      throw;
+    }
+    const std::lock_guard lock(mutex);
+    published = store.counters;
+  }
+
+  void fit_cache() {
+    const plan::SlotRange range = store.plan.free_slots(kv_pages, loan_bytes);
+    const plan::SlotRange before = store.directory.range();
+    if (range.begin == before.begin && range.end == before.end) return;
+    require(drivers.has_value(), "K/V or a loan reaches experts that cannot move");
+    drivers->windows.invalidate_survey();
+    transact(nullptr, [&] { resize_cache(store, range); });
+  }
+
+  void check_pass(const backend::Executable& program, bool cuts, LayerRange layers) const {
+    require(uint64_t{layers.first} + layers.count <= store.plan.experts.layers.size(), "no such expert layers");
+    require(program.segment_count() == (cuts ? post_segment(layers.count) : 0) + 1,
+            "a program lacks its wiring's cuts");
+  }
+
+  Store store;
+  std::optional<Drivers> drivers;
+  uint32_t kv_pages = 0;
+  uint64_t loan_bytes = 0;
+  std::span<std::byte> ring;  // empty unless a chunk may run
+
+  mutable std::mutex mutex;
+  Counters published;
+};
+
+Wiring wiring_for_sizing(Pass /*pass*/) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): sizing only asks whether an address is null.
+  void* const unused = reinterpret_cast<void*>(plan::arena_alignment);
+  return {.cuts = true,
+          .host_choices = static_cast<int32_t*>(unused),
+          .host_x = static_cast<float*>(unused),
+          .host_results = static_cast<float*>(unused),
+          .first_places = static_cast<strata_expert_place*>(unused)};
+}
+
+Tiers::Tiers(const backend::Device& device, const std::optional<backend::Device>& worker, plan::MemoryPlan plan,
+             const std::vector<LayerSource>& sources, const Settings& settings)
+    : parts_(std::make_unique<Parts>(device, std::move(plan), sources, settings)) {
+  Store& store = parts_->store;
+  if (store.plan.placement == plan::Placement::tiered) {
+    if (!worker) {
+      throw std::runtime_error(
+          "the experts do not all fit on the device, and the CPU plugin that computes the others was not found; put "
+          "libstrata_cpu.so beside the other plugins");
+    }
+    parts_->drivers.emplace(store, *worker, settings);
+  }
+  if (store.plan.placement != plan::Placement::in_place && !sources.empty()) load_experts(store, settings);
+  if (!parts_->drivers) write_static_places(store);
+  parts_->published = store.counters;
+}
+
+Tiers::~Tiers() = default;
+
+const plan::MemoryPlan& Tiers::plan() const { return parts_->store.plan; }
+
+bool Tiers::uses_mailbox() const { return parts_->drivers && parts_->drivers->mailbox; }
+
+Wiring Tiers::wiring(Pass pass, uint32_t rows) const {
+  const std::optional<Drivers>& drivers = parts_->drivers;
+  if (!drivers)
+    return {.first_places = static_places(parts_->store), .places_stride = plan().experts.experts_per_layer};
+  Wiring wiring{.cuts = true, .host_choices = drivers->exchange.choices(), .first_places = drivers->exchange.places()};
+  if (pass == Pass::window || drivers->chunks.shares_with_cpu(rows)) {
+    wiring.host_x = drivers->exchange.x();
+    wiring.host_results = drivers->exchange.results();
+  }
+  if (pass == Pass::window && drivers->mailbox) {
+    wiring.cuts = false;
+    wiring.mailbox = drivers->mailbox->flags();
+    wiring.first_ticket = drivers->mailbox->first_ticket();
+    wiring.mailbox_deadline_ms = drivers->deadline_ms;
+  }
+  return wiring;
+}
+
+std::byte* Tiers::kv_page(uint32_t index) const { return parts_->store.arena.data() + index * plan().page_bytes; }
+
+void Tiers::resize_kv(uint32_t pages) {
+  require(pages <= plan().max_kv_pages, "K/V outgrows its plan");
+  parts_->kv_pages = pages;
+  parts_->ring = {};  // its slots stay empty, since another chunk often follows
+  parts_->fit_cache();
+}
+
+std::span<std::byte> Tiers::lend(uint32_t rows, uint64_t workspace_bytes) {
+  const uint64_t loan = plan().loan_bytes(rows, workspace_bytes);
+  const uint64_t kv_bytes = parts_->kv_pages * plan().page_bytes;
+  if (rows > plan().largest_chunk_rows() || kv_bytes + loan > plan().arena_bytes) {
+    throw std::logic_error(fmt::format("a chunk of {} rows and {} bytes does not fit beside {} of K/V in {}", rows,
+                                       loan, kv_bytes, plan().arena_bytes));
+  }
+  parts_->loan_bytes = loan;
+  parts_->ring = {};
+  parts_->fit_cache();
+  const std::span<std::byte> lent = parts_->store.arena.bytes().subspan(plan().arena_bytes - loan, loan);
+  parts_->ring = lent.first(plan().ring_bytes(rows));
+  return lent.subspan(parts_->ring.size());
+}
+
+void Tiers::run_window(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers) {
+  std::optional<Drivers>& drivers = parts_->drivers;
+  parts_->check_pass(program, drivers && !drivers->mailbox, layers);
+  parts_->loan_bytes = 0;
+  parts_->ring = {};
+  parts_->fit_cache();
+  if (!drivers || layers.count == 0) {
+    queue.launch(program);
+    queue.synchronize();
+    return;
+  }
+  require(rows > 0 && rows <= plan().window_rows, "a window has more rows than planned");
+  parts_->transact(&queue, [&] { drivers->windows.run(queue, program, rows, layers); });
+}
+
+void Tiers::run_chunk(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers) {
+  std::optional<Drivers>& drivers = parts_->drivers;
+  parts_->check_pass(program, drivers.has_value(), layers);
+  if (!drivers) {
+    queue.launch(program);
+    queue.synchronize();
+    return;
+  }
+  require(rows > 0 && rows <= plan().largest_chunk_rows() && !parts_->ring.empty(), "a chunk runs without its loan");
+  drivers->windows.invalidate_survey();
+  parts_->transact(&queue, [&] { drivers->chunks.run(queue, program, rows, layers, parts_->ring); });
+}
+
+Counters Tiers::counters() const {
+  const std::lock_guard lock(parts_->mutex);
+  return parts_->published;
+}
+
+std::vector<Tier> Tiers::map() const {
+  std::vector<Tier> tiers(plan().experts.total_experts());
+  for (ExpertId expert = 0; expert < tiers.size(); ++expert)
+    tiers[expert] = parts_->store.directory.fastest_tier(expert);
+  return tiers;
+}
+
+std::vector<ExpertId> Tiers::ranking() const { return parts_->store.heat.ranking(); }
+
+}  // namespace strata::experts

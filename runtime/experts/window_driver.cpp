@@ -1,0 +1,189 @@
+#include "runtime/experts/window_driver.hpp"
+
+#include <algorithm>
+
+namespace strata::experts {
+
+WindowDriver::WindowDriver(Store& store, Exchange& exchange, Worker& worker, Mailbox* mailbox, const Settings& settings)
+    : store_(store),
+      exchange_(exchange),
+      worker_(worker),
+      mailbox_(mailbox),
+      mover_(store, settings.ram_adapt.value_or(0)),
+      posted_(store.device),
+      pcie_fraction_(settings.pcie_fraction),
+      deadline_ms_(settings.deadline_ms) {
+  misses_.reserve(store.plan.experts.experts_per_layer);
+  in_files_.reserve(store.plan.experts.experts_per_layer);
+}
+
+void WindowDriver::run(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers) {
+  Counters& counters = store_.counters;
+  rows_ = rows;
+  layers_ = layers;
+  try {
+    worker_.prepare(rows);
+    if (!std::exchange(surveyed_, false)) mover_.survey();
+    // Half of the idle time, since a move delays any fetch that it meets.
+    mover_.choose(idle_link_seconds_ / 2, layers.count);
+    store_.heat.begin_rows(rows);
+    const uint64_t fetched_before = counters.fetched_bytes;
+    const Stopwatch whole;
+    watch_.lap();
+    if (mailbox_ != nullptr) {
+      const auto launch = [&] {
+        queue.launch(program);
+        mover_.start();
+      };
+      mailbox_->run(queue, launch, *this, layers.count, deadline_ms_);
+    } else {
+      run_segments(queue, program);
+    }
+    const auto fetched = static_cast<double>(counters.fetched_bytes - fetched_before);
+    idle_link_seconds_ = std::max(0.0, whole.seconds() - fetched / counters.link_bytes_per_second);
+    mover_.finish();
+    ++counters.windows;
+  } catch (...) {
+    mover_.abandon();
+    surveyed_ = false;
+    throw;
+  }
+}
+
+void WindowDriver::run_segments(backend::Queue& queue, const backend::Executable& program) {
+  const auto launch_up_to_experts = [&](uint32_t n) {
+    queue.launch(program, post_segment(n));
+    if (n == layers_.count) return;
+    queue.record(posted_);
+    queue.launch(program, shared_segment(n));
+  };
+  launch_up_to_experts(0);
+  mover_.start();
+  for (uint32_t n = 0; n < layers_.count; ++n) {
+    posted_.wait();
+    place(n);
+    queue.launch(program, experts_segment(n));
+    compute(n);
+    launch_up_to_experts(n + 1);
+    tidy(n);
+  }
+  queue.synchronize();
+}
+
+void WindowDriver::place(uint32_t n) {
+  Counters& counters = store_.counters;
+  Directory& directory = store_.directory;
+  counters.device_wait_seconds += watch_.lap();
+  first_ = store_.catalog.first_of(layers_.first + n);
+  size_class_ = store_.plan.class_of_layer[layers_.first + n];
+  directory.next_step();
+  exchange_.read_choices(rows_);
+  misses_.clear();
+  in_files_.clear();
+  for (const uint32_t index : exchange_.chosen()) {
+    const ExpertId expert = first_ + index;
+    const uint32_t rows = exchange_.rows_of(index);
+    directory.hold(expert);
+    counters.decode.of(directory.fastest_tier(expert)) += rows;
+    if (store_.device_has(expert)) {
+      exchange_.places()[index] = store_.device_place(expert);
+      continue;
+    }
+    exchange_.places()[index] = {.wave = STRATA_WAVE_HOST};
+    if (store_.host_has(expert)) {
+      misses_.push_back({store_.heat(expert) + static_cast<float>(rows), expert});
+    } else {
+      in_files_.push_back(expert);
+    }
+  }
+
+  // Only fetched experts enter the cache at once, so they are the hottest.
+  std::sort(misses_.rbegin(), misses_.rend());
+  size_t wanted = fetch_count();
+  size_t left = 0;
+  for (const Scored& miss : misses_) {
+    if (wanted > 0 && fetch(miss.expert)) {
+      --wanted;
+    } else {
+      misses_[left++] = miss;
+    }
+  }
+  misses_.resize(left);
+  counters.placing_seconds += watch_.lap();
+}
+
+// How many of the misses, from the first on, should cross the link so that it and the CPU end together.
+size_t WindowDriver::fetch_count() {
+  if (pcie_fraction_) {
+    fetches_owed_ += *pcie_fraction_ * static_cast<double>(misses_.size());
+    const auto count = static_cast<size_t>(fetches_owed_);
+    fetches_owed_ -= static_cast<double>(count);
+    return count;
+  }
+  const double fetch_seconds =
+      static_cast<double>(store_.plan.classes[size_class_].slot_bytes) / store_.counters.link_bytes_per_second;
+  size_t count = misses_.size();
+  for (double cpu_seconds = 0; count > 0; --count) {
+    cpu_seconds += worker_.expected_seconds(size_class_, exchange_.rows_of(misses_[count - 1].expert - first_));
+    // The link gets the close calls, because what it fetches stays.
+    if (cpu_seconds > (static_cast<double>(count) - 0.25) * fetch_seconds) break;
+  }
+  if (count > 0 && count == misses_.size()) worker_.note_idle(size_class_);
+  return count;
+}
+
+bool WindowDriver::fetch(ExpertId expert) {
+  const uint32_t ram_slot = store_.directory.slot(Tier::ram, expert);
+  const std::byte* source = ram_slot == none ? nullptr : store_.ram.device_address(ram_slot);
+  const uint32_t slot = source == nullptr ? none : store_.policy.take_cache_slot(size_class_, any_heat);
+  if (slot == none) return false;
+  store_.directory.put(Tier::vram, expert, slot);
+  strata_expert_place place = store_.device_place(expert);
+  place.source = source + store_.catalog.offsets_in_slot(expert)[0];
+  exchange_.places()[expert - first_] = place;
+  store_.counters.fetched_bytes += store_.plan.classes[size_class_].slot_bytes;
+  return true;
+}
+
+void WindowDriver::compute(uint32_t /*n*/) {
+  for (const Scored& miss : misses_) {
+    worker_.add(miss.expert - first_, store_.host_place(miss.expert));
+    store_.counters.decode.on_cpu += exchange_.rows_of(miss.expert - first_);
+  }
+  if (!in_files_.empty()) compute_from_files();
+  store_.counters.cpu_seconds += worker_.compute(size_class_);
+}
+
+// All reads are in flight at once, as far as the stage goes, while the CPU computes what was added before.
+void WindowDriver::compute_from_files() {
+  Counters& counters = store_.counters;
+  std::vector<std::pair<ExpertId, uint32_t>> reading;
+  while (!in_files_.empty()) {
+    counters.cpu_seconds += reading.empty() ? 0 : worker_.compute(size_class_);  // it frees the stage
+    reading.clear();
+    for (uint32_t stage = 0; !in_files_.empty() && stage < store_.plan.stage_slots; in_files_.pop_back()) {
+      reading.emplace_back(in_files_.back(), store_.start_demand_read(in_files_.back(), stage));
+    }
+    counters.cpu_seconds += worker_.compute(size_class_);
+    const Stopwatch waiting;
+    store_.reader->wait();
+    counters.file_wait_seconds += waiting.seconds();
+    for (const auto& [expert, slot] : reading) {
+      worker_.add(expert - first_, store_.catalog.place_in_slot(expert, store_.ram.address(slot)));
+      counters.decode.on_cpu += exchange_.rows_of(expert - first_);
+    }
+  }
+}
+
+void WindowDriver::tidy(uint32_t n) {
+  store_.heat.add_uses(first_, exchange_.posted());
+  if (n + 1 == layers_.count) {
+    mover_.survey();
+    surveyed_ = true;
+  } else if (store_.policy.runs_low(store_.plan.class_of_layer[layers_.first + n + 1], exchange_.posted().size())) {
+    store_.policy.survey();
+  }
+  watch_.lap();
+}
+
+}  // namespace strata::experts

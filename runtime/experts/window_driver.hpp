@@ -1,0 +1,58 @@
+// Takes a decode window through its expert layers.
+#pragma once
+
+#include "runtime/experts/mailbox.hpp"
+#include "runtime/experts/mover.hpp"
+#include "runtime/experts/stopwatch.hpp"
+#include "runtime/experts/worker.hpp"
+
+namespace strata::experts {
+
+// In each layer the device computes the cached experts and fetches some of the others into the cache, while the CPU
+// computes the rest from RAM and the files.
+class WindowDriver final : private LayerServer {
+ public:
+  // The references must outlive it. Without a mailbox, programs have cuts.
+  WindowDriver(Store& store, Exchange& exchange, Worker& worker, Mailbox* mailbox, const Settings& settings);
+
+  void run(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers);
+  // Something else has changed the cache or the heat since the last window.
+  void invalidate_survey() { surveyed_ = false; }
+
+ private:
+  void run_segments(backend::Queue& queue, const backend::Executable& program);
+
+  void place(uint32_t n) override;
+  void compute(uint32_t n) override;
+  void tidy(uint32_t n) override;
+
+  [[nodiscard]] size_t fetch_count();
+  [[nodiscard]] bool fetch(ExpertId expert);
+  void compute_from_files();
+
+  Store& store_;
+  Exchange& exchange_;
+  Worker& worker_;
+  Mailbox* mailbox_;
+  Mover mover_;
+  backend::Event posted_;
+  std::optional<double> pcie_fraction_;
+  uint32_t deadline_ms_;
+
+  bool surveyed_ = false;
+  double idle_link_seconds_ = 0;  // in the last window
+  double fetches_owed_ = 0;       // the fraction that a fixed share left over
+
+  // The window.
+  uint32_t rows_ = 0;
+  LayerRange layers_;
+  Stopwatch watch_;
+
+  // The layer.
+  ExpertId first_ = 0;
+  uint32_t size_class_ = 0;
+  std::vector<Scored> misses_;  // that the host has; after `place`, those left to the CPU
+  std::vector<ExpertId> in_files_;
+};
+
+}  // namespace strata::experts

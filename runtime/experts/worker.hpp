@@ -1,0 +1,48 @@
+// The CPU's share of a layer's experts, computed by the CPU plugin beside the device.
+#pragma once
+
+#include <map>
+
+#include "runtime/experts/exchange.hpp"
+
+namespace strata::experts {
+
+// Runs a program of one `experts` op on the exchange's rows, into the exchange's results.
+class Worker {
+ public:
+  // `plan` and `exchange` must outlive it.
+  Worker(backend::Device device, const plan::MemoryPlan& plan, const Exchange& exchange, bool exact);
+
+  // Before a pass, so that `compute` allocates nothing.
+  void prepare(uint32_t rows);
+
+  // Adds an expert, by its index in the layer, to the next `compute`.
+  void add(uint32_t index, const strata_expert_place& place);
+  // Computes what was added, with the calling thread's help, and returns the seconds that it took.
+  double compute(uint32_t size_class);
+
+  // What an expert with this many rows is expected to take, by the recent calls of `compute`.
+  [[nodiscard]] double expected_seconds(uint32_t size_class, uint32_t rows) const;
+  // Makes the CPU look a little faster, so that after a slow spell it is tried and measured again.
+  void note_idle(uint32_t size_class);
+
+ private:
+  [[nodiscard]] sdk::Program program(uint32_t size_class, uint32_t rows) const;
+  void clear();
+
+  backend::Device device_;
+  const plan::MemoryPlan& plan_;
+  const Exchange& exchange_;
+  bool exact_;
+
+  std::vector<strata_expert_place> places_;  // the added experts have wave 0
+  std::vector<uint32_t> added_;
+  std::vector<double> seconds_per_expert_;  // by class, for one row
+
+  backend::Buffer workspace_;
+  std::map<uint32_t, std::vector<backend::Executable>> programs_;  // by rows, then class
+  const std::vector<backend::Executable>* prepared_ = nullptr;
+  backend::Queue queue_;
+};
+
+}  // namespace strata::experts
