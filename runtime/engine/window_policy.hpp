@@ -1,0 +1,83 @@
+// Chooses each decode window's drafts for the most tokens per measured second. It has no clock of its own.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/engine/cost_curve.hpp"
+#include "runtime/engine/suffix_drafts.hpp"
+
+namespace strata::engine {
+
+enum class DraftSource : uint8_t { none, head, suffix };
+
+// A window is worth the tokens that it is expected to give, less those that its time would give at the recent rate.
+// Extra rows cost what they were measured to cost, misses included, and drafts succeed as often as their like have.
+//
+// For each window: head_depth, record_drafting, choose, record_window, record_outcome. It lives across requests.
+class WindowPolicy {
+ public:
+  static constexpr uint32_t most_drafts = CostCurve::largest_size - 1;
+
+  struct Choice {
+    DraftSource source = DraftSource::none;
+    uint32_t drafts = 0;                       // the first so many of the source's; the window has one row more
+    std::array<uint8_t, most_drafts> kinds{};  // of the drafts, for record_outcome
+  };
+
+  // Drafts of the head stop before the first whose probability is below `min_probability`.
+  explicit WindowPolicy(float min_probability = 0);
+
+  // Each number of rows needs a graph of its own, so the large ones are few.
+  static constexpr bool uses_rows(uint32_t rows) { return rows <= 6 || rows % 4 == 0; }
+
+  // How many drafts the head should compute, up to `most`. They are chained on the device, so this comes first.
+  [[nodiscard]] uint32_t head_depth(uint32_t most) const;
+  // `head_probabilities` has the head's own probability of each of its drafts. Either source may be empty.
+  Choice choose(std::span<const float> head_probabilities, const SuffixDrafts::Proposal& suffix);
+
+  void record_drafting(uint32_t depth, double seconds);
+  void record_window(uint32_t rows, double seconds);
+  void record_outcome(const Choice& choice, uint32_t accepted);
+
+ private:
+  // A mean in which samples fade with the windows. Without fresh ones it returns to what was assumed, so that what
+  // once failed is tried again.
+  struct Average {
+    double assumed = 0;
+    double sum = 0;
+    double samples = 0;
+
+    void add(double sample);
+    void fade(double memory_windows);
+    [[nodiscard]] double value() const;
+  };
+
+  // What is never tried is never measured, so some windows are not of the length that seems best.
+  enum class Trial : uint8_t { none, longer, shorter };
+
+  struct Rated {
+    Choice choice;
+    double worth = 0;
+  };
+
+  [[nodiscard]] Choice head_offer(std::span<const float> probabilities) const;
+  // The best of `offer` cut to any length from `shortest` to `longest` drafts.
+  [[nodiscard]] Rated best_cut(Choice offer, uint32_t shortest, uint32_t longest) const;
+  // Times are in windows of one row.
+  [[nodiscard]] double drafting_time(uint32_t depth) const;
+  [[nodiscard]] double recent_rate() const;
+  [[nodiscard]] Trial trial() const;
+
+  float min_probability_;
+  CostCurve window_cost_;
+  CostCurve drafting_cost_;
+  std::vector<Average> acceptance_;                   // by kind of draft, given that those before it were accepted
+  std::array<Average, most_drafts + 1> depth_worth_;  // what computing the head's nth draft adds to a window
+  Average recent_tokens_{1};
+  Average recent_time_{1};
+  uint32_t last_depth_ = 0;
+  uint64_t windows_ = 0;
+};
+
+}  // namespace strata::engine
