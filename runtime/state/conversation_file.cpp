@@ -1,0 +1,137 @@
+#include "runtime/state/conversation_file.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "runtime/platform/file.hpp"
+#include "runtime/state/checksum.hpp"
+
+namespace strata::state {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+struct FilePrefix {
+  std::array<char, 8> magic{'S', 'T', 'R', 'A', 'T', 'A', 'C', 'V'};
+  uint32_t version = 1;
+  uint32_t identity_bytes = 0;
+  uint32_t tokens = 0;
+  uint32_t checkpoints = 0;
+  uint64_t state_bytes = 0;
+
+  [[nodiscard]] uint64_t state_offset() const {
+    return sizeof(FilePrefix) + identity_bytes + (uint64_t{tokens} + checkpoints) * sizeof(uint32_t) + sizeof(uint64_t);
+  }
+  [[nodiscard]] uint64_t file_bytes() const { return state_offset() + state_bytes + sizeof(uint64_t); }
+};
+
+constexpr uint64_t largest_header_bytes = uint64_t{128} << 20;
+
+FilePrefix prefix_of(const SavedConversation& conversation) {
+  return {.identity_bytes = static_cast<uint32_t>(conversation.identity.size()),
+          .tokens = static_cast<uint32_t>(conversation.tokens.size()),
+          .checkpoints = static_cast<uint32_t>(conversation.checkpoint_cells.size()),
+          .state_bytes = conversation.state_bytes};
+}
+
+std::array<std::span<const std::byte>, 4> header_parts(const FilePrefix& prefix, const SavedConversation& saved) {
+  return {std::as_bytes(std::span(&prefix, 1)), std::as_bytes(std::span(saved.identity)),
+          std::as_bytes(std::span(saved.tokens)), std::as_bytes(std::span(saved.checkpoint_cells))};
+}
+
+uint64_t header_checksum(const SavedConversation& conversation) {
+  const FilePrefix prefix = prefix_of(conversation);
+  Checksum checksum;
+  for (const std::span<const std::byte> part : header_parts(prefix, conversation)) checksum.add(part);
+  return checksum.value();
+}
+
+// Returns the checksum, which it also appends.
+uint64_t append_with_checksum(AtomicFile& file, std::span<const std::span<const std::byte>> parts, uint64_t seed) {
+  Checksum checksum(seed);
+  for (const std::span<const std::byte> part : parts) {
+    checksum.add(part);
+    file.append(part);
+  }
+  const uint64_t value = checksum.value();
+  file.append(std::as_bytes(std::span(&value, 1)));
+  return value;
+}
+
+// Reads a file's fields in their order.
+class FieldReader {
+ public:
+  FieldReader(const std::filesystem::path& path, uint64_t offset) : file_(path), offset_(offset) {}
+
+  [[nodiscard]] uint64_t file_bytes() const { return file_.size(); }
+
+  template <class Element>
+  void read(std::span<Element> field) {
+    file_.read(offset_, std::as_writable_bytes(field));
+    offset_ += field.size_bytes();
+  }
+
+  void expect_checksum(uint64_t expected) {
+    uint64_t stored = 0;
+    read(std::span(&stored, 1));
+    require(stored == expected, "its checksum does not match");
+  }
+
+  void require(bool holds, std::string_view otherwise) const {
+    if (!holds) throw FileError(fmt::format("{} is damaged: {}", file_.path().string(), otherwise));
+  }
+
+ private:
+  File file_;
+  uint64_t offset_;
+};
+
+}  // namespace
+
+uint64_t SavedConversation::file_bytes() const { return prefix_of(*this).file_bytes(); }
+
+void write_conversation(const SavedConversation& conversation, std::span<const std::span<const std::byte>> parts) {
+  AtomicFile file(conversation.path, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
+  const FilePrefix prefix = prefix_of(conversation);
+  const uint64_t seed = append_with_checksum(file, header_parts(prefix, conversation), 0);
+  append_with_checksum(file, parts, seed);
+  file.commit();
+}
+
+std::optional<SavedConversation> read_conversation_header(const std::filesystem::path& path) {
+  FieldReader reader(path, 0);
+  FilePrefix prefix;
+  reader.read(std::span(&prefix, 1));
+  reader.require(prefix.magic == FilePrefix{}.magic, "it does not start as a saved conversation does");
+  if (prefix.version != FilePrefix{}.version) return std::nullopt;
+  reader.require(prefix.state_offset() <= largest_header_bytes && prefix.state_bytes <= reader.file_bytes() &&
+                     prefix.file_bytes() == reader.file_bytes(),
+                 "its size is not what its header says");
+
+  SavedConversation conversation{.path = path,
+                                 .identity = std::string(prefix.identity_bytes, '\0'),
+                                 .tokens = std::vector<int32_t>(prefix.tokens),
+                                 .checkpoint_cells = std::vector<uint32_t>(prefix.checkpoints),
+                                 .state_bytes = prefix.state_bytes};
+  reader.read(std::span(conversation.identity));
+  reader.read(std::span(conversation.tokens));
+  reader.read(std::span(conversation.checkpoint_cells));
+  reader.expect_checksum(header_checksum(conversation));
+  return conversation;
+}
+
+void read_conversation_state(const SavedConversation& conversation, std::span<const std::span<std::byte>> parts) {
+  FieldReader reader(conversation.path, prefix_of(conversation).state_offset());
+  uint64_t wanted_bytes = 0;
+  for (const std::span<std::byte> part : parts) wanted_bytes += part.size();
+  reader.require(wanted_bytes == conversation.state_bytes, "its state has another size than this model's");
+  Checksum checksum(header_checksum(conversation));
+  for (const std::span<std::byte> part : parts) {
+    reader.read(part);
+    checksum.add(part);
+  }
+  reader.expect_checksum(checksum.value());
+}
+
+}  // namespace strata::state
