@@ -17,7 +17,7 @@ Catalog::Matrix Catalog::open(const MatrixSource& source) {
                            [&](const OpenFile& known) { return known.buffered.path() == source.path; });
   if (file == files_.end()) {
     file = files_.insert(file, {File(source.path), std::nullopt});
-    if (plan_.reads_files) file->direct = file->buffered.reopen_direct();
+    if (plan_.direct_reads) file->direct = file->buffered.reopen_direct();
   }
   const bool aligned = source.file_offset % 16 == 0 && source.stride_bytes % 16 == 0;
   if (plan_.maps_experts && !aligned) {

@@ -13,7 +13,7 @@
 
 namespace strata::experts {
 
-// An expert has the same layout in every tier, so a move is one copy. If the plan reads the files, each matrix
+// An expert has the same layout in every tier, so a move is one copy. If the plan has direct reads, each matrix
 // starts as far into its first block as it does in the file, so that a direct read lands in place.
 class Catalog {
  public:
@@ -33,7 +33,7 @@ class Catalog {
 
   [[nodiscard]] strata_expert_place place_in_slot(ExpertId expert, std::byte* slot) const;
   [[nodiscard]] strata_expert_place place_in_mapping(ExpertId expert) const;
-  // The reads that fill a slot, which is aligned to a block if the plan reads the files.
+  // The reads that fill a slot, which is aligned to a block if the plan has direct reads.
   [[nodiscard]] Triple<FileRead> reads(ExpertId expert, std::byte* slot) const;
 
  private:

@@ -98,7 +98,8 @@ struct MemoryPlan {
   uint32_t lendable_slots = 0;
   uint32_t lendable_slots_in_ram = 0;
   bool maps_experts = false;       // experts outside the device are used from the mapped files
-  bool reads_files = false;        // some may be in neither the device nor RAM; slots then have room for direct reads
+  bool reads_files = false;        // some may be in neither the device nor RAM
+  bool direct_reads = false;       // slots have room for reads of whole blocks, which is worth it for large matrices
   uint64_t file_expert_bytes = 0;  // of those that start there
   uint32_t window_rows = 0;
   uint32_t host_rows = 0;  // the most rows for which the CPU takes a share of the experts

@@ -54,22 +54,31 @@ class RamShare {
 
 void classify_experts(MemoryPlan& plan) {
   const ExpertShapes& shapes = plan.experts;
-  const auto room_for = [&](uint64_t bytes) {
-    constexpr uint64_t block_bytes = 4096;  // a matrix may start anywhere in its first block
-    return plan.reads_files ? sdk::round_up(bytes + block_bytes - 1, block_bytes)
-                            : sdk::round_up(bytes, arena_alignment);
-  };
   for (const ExpertFormats& formats : shapes.layers) {
     auto found = std::find_if(plan.classes.begin(), plan.classes.end(),
                               [&](const SizeClass& known) { return known.formats == formats; });
     if (found == plan.classes.end()) {
       const uint64_t gate = shapes.expert_width * sdk::row_bytes(formats.gate_up, shapes.model_width);
       const uint64_t down = shapes.model_width * sdk::row_bytes(formats.down, shapes.expert_width);
-      found = plan.classes.insert(found, {formats, gate, down, room_for(gate), 2 * room_for(gate) + room_for(down)});
+      found = plan.classes.insert(found, {formats, gate, down});
     }
     found->experts += shapes.experts_per_layer;
     plan.class_of_layer.push_back(static_cast<uint32_t>(found - plan.classes.begin()));
     plan.expert_bytes += shapes.experts_per_layer * (2 * found->gate_bytes + found->down_bytes);
+  }
+
+  constexpr uint64_t block_bytes = 4096;
+  plan.direct_reads =
+      plan.reads_files && std::all_of(plan.classes.begin(), plan.classes.end(), [](const SizeClass& sizes) {
+        return std::min(sizes.gate_bytes, sizes.down_bytes) >= 16 * block_bytes;
+      });
+  const auto room_for = [&](uint64_t bytes) {  // a matrix may start anywhere in its first block
+    return plan.direct_reads ? sdk::round_up(bytes + block_bytes - 1, block_bytes)
+                             : sdk::round_up(bytes, arena_alignment);
+  };
+  for (SizeClass& sizes : plan.classes) {
+    sizes.gate_stride = room_for(sizes.gate_bytes);
+    sizes.slot_bytes = 2 * sizes.gate_stride + room_for(sizes.down_bytes);
   }
 }
 

@@ -5,7 +5,7 @@
 
 namespace strata::plan {
 
-// Fills in the classes of plan.experts. With plan.reads_files, each matrix gets room for a read of whole blocks.
+// Fills in the classes of plan.experts. Decides plan.direct_reads, which changes their sizes.
 void classify_experts(MemoryPlan& plan);
 
 // What a slot for every expert takes.

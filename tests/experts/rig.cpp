@@ -1,0 +1,219 @@
+#include "tests/experts/rig.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <strata/reference/interpreter.hpp>
+
+#include "tests/support/paths.hpp"
+
+namespace strata::test {
+namespace {
+
+constexpr uint32_t toy_choices = 3;
+constexpr uint64_t toy_page_bytes = 4096;
+
+// Random codes under scales that keep the weights near 0.03.
+void append_weights(std::string& bytes, strata_type type, size_t count, std::mt19937& random) {
+  const sdk::Format format = sdk::format_of(type);
+  for (size_t block = 0; block < count / format.block_weights; ++block) {
+    const size_t start = bytes.size();
+    for (uint32_t i = 0; i < format.block_bytes; ++i) bytes.push_back(static_cast<char>(random()));
+    const int high_byte = type == STRATA_TYPE_Q8_0 ? 0x0C : type == STRATA_TYPE_Q4_0 ? 0x1C : 0x27;
+    bytes[start + 1] = static_cast<char>((bytes[start + 1] & 0x80) | high_byte);
+  }
+}
+
+uint64_t toy_workspace_bytes(const ToyExperts& model, uint32_t rows) {
+  return 8192 + uint64_t{rows} * 32 * model.shapes.model_width;
+}
+
+plan::MemoryPlan toy_plan(const ToyExperts& model, const backend::Device& device, const plan::Settings& settings) {
+  const plan::ModelNeeds needs{
+      .experts = model.shapes,
+      .page_bytes = toy_page_bytes,
+      .page_cells = 16,
+      .window_rows = 16,
+      .chunk_bytes = [&](uint32_t rows, uint32_t) { return toy_workspace_bytes(model, rows); }};
+  // Planned as a host device, which can have a cap finer than a graphics card's pages.
+  plan::Settings separate = settings;
+  if (!device.is_host() && !settings.device_cap_bytes) separate.device_cap_bytes = plan::gib;
+  return plan::make_plan(needs, {.device_is_host = true, .host_available_bytes = 4 * plan::gib}, separate);
+}
+
+experts::Settings with_notices(experts::Settings settings, std::vector<std::string>& notices) {
+  settings.exact = true;
+  settings.notice = [&notices](const std::string& notice) { notices.push_back(notice); };
+  return settings;
+}
+
+}  // namespace
+
+ToyExperts::ToyExperts(uint32_t experts_per_layer, uint32_t width)
+    : shapes{width, width, experts_per_layer, toy_choices} {
+  const plan::ExpertFormats small{STRATA_TYPE_Q4_0, STRATA_TYPE_Q8_0};
+  const plan::ExpertFormats large{STRATA_TYPE_F16, STRATA_TYPE_F16};
+  shapes.layers = {small, large, small, {STRATA_TYPE_Q8_0, STRATA_TYPE_Q4_0}, large};
+  path = folder / "experts.bin";
+  std::mt19937 random(1);
+  const auto append = [&](strata_type type) {
+    contents.append(32 * (1 + random() % 100), '\xFF');
+    const size_t offset = contents.size();
+    append_weights(contents, type, size_t{experts_per_layer} * width * width, random);
+    return experts::MatrixSource{path, offset, nullptr, width * sdk::row_bytes(type, width)};
+  };
+  for (const plan::ExpertFormats& formats : shapes.layers) {
+    sources.push_back({append(formats.gate_up), append(formats.gate_up), append(formats.down)});
+  }
+  for (experts::LayerSource& layer : sources) {
+    for (experts::MatrixSource* matrix : {&layer.gate, &layer.up, &layer.down}) {
+      matrix->mapped = reinterpret_cast<const std::byte*>(contents.data()) + matrix->file_offset;
+    }
+  }
+  folder.write("experts.bin", contents);
+}
+
+backend::Device open_cpu() { return {backend::Plugin(plugin_dir() / "libstrata_cpu.so"), 0, {{"threads", "1"}}}; }
+
+backend::Device open_deferring(const backend::PluginOptions& options) {
+  return {backend::Plugin(build_dir() / "tests/plugins/deferring/libstrata_deferring.so"), 0, options};
+}
+
+struct Rig::Operands {
+  uint32_t rows;
+  std::vector<float> x;
+  std::vector<float> weights;
+  std::vector<std::vector<int32_t>> choices;  // by layer
+};
+
+Rig::Rig(const ToyExperts& model, const backend::Device& device, RigSettings settings)
+    : topic_size(model.shapes.experts_per_layer),
+      tiers(device, open_cpu(), toy_plan(model, device, settings.memory), model.sources,
+            with_notices(settings.tiers, notices)),
+      model_(model),
+      device_(device),
+      queue_(device) {}
+
+// Each layer adds its experts' results to its input.
+sdk::Program Rig::program(const Operands& operands, const experts::Wiring& wiring, float* out) const {
+  const uint32_t rows = operands.rows;
+  sdk::Program program;
+  program.settings = {.flags = STRATA_PROGRAM_EXACT,
+                      .mailbox = wiring.mailbox,
+                      .first_ticket = wiring.first_ticket,
+                      .mailbox_deadline_ms = wiring.mailbox_deadline_ms};
+  const auto floats = [&](uint32_t count, const float* data) {
+    return program.external(STRATA_TYPE_F32, count, model_.shapes.model_width, data);
+  };
+  const auto integers = [&](const int32_t* data) { return program.external(STRATA_TYPE_I32, rows, toy_choices, data); };
+  const auto cut = [&] { return wiring.cuts ? program.cut() : 0; };
+  const bool shared = wiring.host_x != nullptr;
+  strata_value_id x = floats(rows, operands.x.data());
+  for (uint32_t layer = 0; layer < operands.choices.size(); ++layer) {
+    const strata_value_id choices = integers(operands.choices[layer].data());
+    const strata_value_id results = floats(rows * toy_choices, nullptr);
+    const strata_value_id sum = floats(rows, layer + 1 == operands.choices.size() ? out : nullptr);
+    if (wiring.host_choices != nullptr) {
+      program.add(strata_op_post{.choices = choices,
+                                 .x = shared ? x : 0,
+                                 .host_choices = integers(wiring.host_choices),
+                                 .host_x = shared ? floats(rows, wiring.host_x) : 0});
+    }
+    cut();
+    cut();
+    program.add(strata_op_experts{.x = x,
+                                  .choices = choices,
+                                  .results = results,
+                                  .expert_count = model_.shapes.experts_per_layer,
+                                  .places = wiring.places(layer),
+                                  .expert_width = model_.shapes.model_width,
+                                  .gate_up_type = model_.shapes.layers[layer].gate_up,
+                                  .down_type = model_.shapes.layers[layer].down});
+    cut();
+    program.add(strata_op_join{.results = results,
+                               .host_results = shared ? floats(rows * toy_choices, wiring.host_results) : 0,
+                               .weights = program.external(STRATA_TYPE_F32, rows, toy_choices, operands.weights.data()),
+                               .shared = x,
+                               .out = sum});
+    x = sum;
+  }
+  return program;
+}
+
+std::vector<float> Rig::expected(const Operands& operands) const {
+  std::vector<strata_expert_place> places;
+  for (const experts::LayerSource& layer : model_.sources) {
+    for (uint32_t i = 0; i < model_.shapes.experts_per_layer; ++i) {
+      const auto at = [&](const experts::MatrixSource& matrix) {
+        return const_cast<std::byte*>(matrix.mapped) + i * matrix.stride_bytes;
+      };
+      places.push_back({at(layer.gate), at(layer.up), at(layer.down)});
+    }
+  }
+  std::vector<float> out(operands.x.size());
+  const sdk::Program plain =
+      program(operands, {.first_places = places.data(), .places_stride = model_.shapes.experts_per_layer}, out.data());
+  const backend::Buffer workspace(device_, STRATA_MEMORY_DEVICE, reference::Interpreter::workspace_bytes(plain));
+  reference::Interpreter(plain, workspace.bytes()).run(0);
+  return out;
+}
+
+bool Rig::pass(experts::Pass pass, uint32_t rows) {
+  Operands operands{rows, std::vector<float>(size_t{rows} * model_.shapes.model_width),
+                    std::vector<float>(size_t{rows} * toy_choices, 0.5F)};
+  for (float& value : operands.x) value = static_cast<float>(random_() % 2000) / 1000 - 1;
+  for (size_t layer = 0; layer < model_.sources.size(); ++layer) {
+    std::vector<int32_t>& choices = operands.choices.emplace_back();
+    while (choices.size() < operands.weights.size()) {
+      const auto choice =
+          static_cast<int32_t>((topic_start + random_() % topic_size) % model_.shapes.experts_per_layer);
+      const auto row = std::span(choices).last(choices.size() % toy_choices);
+      if (std::find(row.begin(), row.end(), choice) == row.end()) choices.push_back(choice);
+    }
+  }
+
+  set_cells(cells_ + rows);
+  const bool is_chunk = pass == experts::Pass::chunk;
+  const backend::Buffer own(device_, STRATA_MEMORY_DEVICE, is_chunk ? 1 : toy_workspace_bytes(model_, rows));
+  const std::span<std::byte> workspace = is_chunk ? tiers.lend(rows, toy_workspace_bytes(model_, rows)) : own.bytes();
+  std::fill(workspace.begin(), workspace.end(), std::byte{0xFF});
+  std::vector<float> out(operands.x.size());
+  const backend::Executable executable(device_, program(operands, tiers.wiring(pass, rows), out.data()), workspace);
+  const experts::LayerRange layers{0, static_cast<uint32_t>(model_.sources.size())};
+  if (is_chunk) {
+    tiers.run_chunk(queue_, executable, rows, layers);
+  } else {
+    tiers.run_window(queue_, executable, rows, layers);
+  }
+  const std::vector<float> wanted = expected(operands);
+  const auto is_close = [](float a, float b) { return std::abs(a - b) < 1e-4F * (1 + std::abs(b)); };
+  return std::equal(out.begin(), out.end(), wanted.begin(), is_close) && kv_is_intact();
+}
+
+bool Rig::window(uint32_t rows) { return pass(experts::Pass::window, rows); }
+
+bool Rig::prompt(uint32_t rows) {
+  for (const uint32_t end = cells_ + rows; cells_ < end;) {
+    if (!pass(experts::Pass::chunk, plan().next_chunk_rows(cells_, end - cells_))) return false;
+  }
+  return true;
+}
+
+// Page i is full of the byte i + 1.
+void Rig::set_cells(uint32_t cells) {
+  const uint32_t pages = plan().kv_pages(cells);
+  tiers.resize_kv(pages);
+  for (; pages_ < pages; ++pages_) std::memset(tiers.kv_page(pages_), static_cast<int>(pages_ + 1), toy_page_bytes);
+  pages_ = pages;
+  cells_ = cells;
+}
+
+bool Rig::kv_is_intact() const {
+  for (uint32_t page = 0; page < pages_; ++page) {
+    const std::string wanted(toy_page_bytes, static_cast<char>(page + 1));
+    if (std::memcmp(tiers.kv_page(page), wanted.data(), wanted.size()) != 0) return false;
+  }
+  return true;
+}
+
+}  // namespace strata::test

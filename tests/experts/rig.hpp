@@ -1,0 +1,67 @@
+// A model of expert layers alone, whose routing the test chooses, run through the tiers and checked against the
+// reference ops on the file's bytes.
+#pragma once
+
+#include <random>
+
+#include "runtime/experts/tiers.hpp"
+#include "runtime/platform/file.hpp"
+#include "tests/support/scratch_folder.hpp"
+
+namespace strata::test {
+
+// Random experts of three size classes in a file, at offsets that are aligned to 32 bytes only.
+struct ToyExperts {
+  explicit ToyExperts(uint32_t experts_per_layer = 16, uint32_t width = 32);
+
+  ScratchFolder folder;
+  std::filesystem::path path;
+  plan::ExpertShapes shapes;
+  std::string contents;
+  std::vector<experts::LayerSource> sources;
+};
+
+backend::Device open_cpu();
+backend::Device open_deferring(const backend::PluginOptions& options = {});
+
+struct RigSettings {
+  plan::Settings memory{.max_context = 512, .chunk_rows = 160};
+  experts::Settings tiers;
+};
+
+class Rig {
+ public:
+  Rig(const ToyExperts& model, const backend::Device& device, RigSettings settings);
+
+  // Both append rows to the context, and return whether the results and all of K/V are right.
+  bool window(uint32_t rows);
+  bool prompt(uint32_t rows);
+  void clear_context() { set_cells(0); }
+
+  [[nodiscard]] uint32_t cells() const { return cells_; }
+  [[nodiscard]] const plan::MemoryPlan& plan() const { return tiers.plan(); }
+
+  // Rows choose among `topic_size` experts of each layer, from `topic_start` on.
+  uint32_t topic_start = 0;
+  uint32_t topic_size;
+  std::vector<std::string> notices;
+  experts::Tiers tiers;
+
+ private:
+  struct Operands;
+
+  [[nodiscard]] sdk::Program program(const Operands& operands, const experts::Wiring& wiring, float* out) const;
+  [[nodiscard]] std::vector<float> expected(const Operands& operands) const;
+  bool pass(experts::Pass pass, uint32_t rows);
+  void set_cells(uint32_t cells);
+  [[nodiscard]] bool kv_is_intact() const;
+
+  const ToyExperts& model_;
+  backend::Device device_;
+  backend::Queue queue_;
+  std::mt19937 random_{7};
+  uint32_t cells_ = 0;
+  uint32_t pages_ = 0;
+};
+
+}  // namespace strata::test

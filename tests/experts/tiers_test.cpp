@@ -1,0 +1,327 @@
+#include "runtime/experts/directory.hpp"
+#include "tests/experts/rig.hpp"
+#include "tests/support/catch.hpp"
+
+namespace strata::test {
+namespace {
+
+using experts::HandOff;
+using experts::Tier;
+
+constexpr uint64_t kib = 1024;
+
+size_t count_in(const Rig& rig, Tier tier) {
+  const std::vector<Tier> map = rig.tiers.map();
+  return static_cast<size_t>(std::count(map.begin(), map.end(), tier));
+}
+
+bool decode(Rig& rig, uint32_t windows, uint32_t rows = 1) {
+  for (uint32_t i = 0; i < windows; ++i) {
+    if (rig.cells() + rows > rig.plan().max_context) rig.clear_context();
+    if (!rig.window(rows)) return false;
+  }
+  return true;
+}
+
+// Random prompts and windows, on changing topics, until the context is full.
+bool fill_context(Rig& rig, std::mt19937& random) {
+  while (const uint32_t left = rig.plan().max_context - rig.cells()) {
+    if (random() % 8 == 0) {
+      rig.topic_start = random() % 16;
+      rig.topic_size = 3 + random() % 14;
+    }
+    const bool is_prompt = random() % 6 == 0;
+    const uint32_t rows = std::min<uint32_t>(left, 1 + random() % (is_prompt ? 200 : 4));
+    if (!(is_prompt ? rig.prompt(rows) : rig.window(rows))) return false;
+  }
+  return true;
+}
+
+RigSettings random_settings(std::mt19937& random) {
+  RigSettings settings;
+  settings.memory.max_context = 200 + random() % 200;
+  settings.memory.kv_grow = random() % 4 != 0;
+  settings.memory.device_cap_bytes = (300 + random() % 400) * kib;
+  if (random() % 4 == 0) settings.memory.expert_cache_slots = random() % 10;
+  settings.memory.ram_rule = static_cast<plan::RamRule>(random() % 5 % 3);
+  if (random() % 2 == 0) settings.memory.ram_budget_bytes = random() % 4 == 0 ? 0 : random() % 350 * kib;
+  if (random() % 2 == 0) settings.tiers.pcie_fraction = random() % 3 / 2.0;
+  settings.tiers.ram_adapt = random() % 3;
+  if (random() % 4 == 0) settings.tiers.ram_adapt.reset();
+  settings.tiers.hand_off = HandOff::segmented;
+  return settings;
+}
+
+// A cache for about a third of the experts of ToyExperts(64), all of which a long prompt borrows.
+RigSettings squeezed() {
+  RigSettings settings;
+  settings.memory.device_cap_bytes = 1000 * kib;
+  settings.tiers.hand_off = HandOff::segmented;
+  return settings;
+}
+
+}  // namespace
+
+TEST_CASE("results and K/V stay right through any sequence of loans, evictions and moves") {
+  const ToyExperts model;
+  size_t tiered = 0;
+  size_t from_files = 0;
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    RigSettings settings = random_settings(random);
+    backend::PluginOptions options{{"eager", std::array{"nothing", "copies", "launches", "launches"}[seed % 4]}};
+    if (seed % 4 == 3) settings.tiers.hand_off = HandOff::mailbox;
+    if (seed % 7 == 0) options["pins"] = "1";
+    Rig rig(model, open_deferring(options), settings);
+    REQUIRE(fill_context(rig, random));
+    rig.clear_context();
+    REQUIRE(decode(rig, 20, 2));
+
+    const plan::MemoryPlan& plan = rig.plan();
+    tiered += plan.placement == plan::Placement::tiered ? 1 : 0;
+    from_files += rig.tiers.counters().file_read_bytes > 0 ? 1 : 0;
+    if (!plan.reads_files && !plan.maps_experts) {
+      CHECK(count_in(rig, Tier::file) == 0);
+      CHECK(rig.tiers.counters().decode.file + rig.tiers.counters().prompt.file == 0);
+    }
+  }
+  CHECK(tiered > 40);
+  CHECK(from_files > 10);
+}
+
+TEST_CASE("a host device uses the experts in place, or from RAM and the files under a budget") {
+  const ToyExperts model;
+  RigSettings settings;
+  const bool has_budget = GENERATE(false, true);
+  if (has_budget) settings.memory.ram_budget_bytes = 200 * kib;
+  Rig rig(model, open_cpu(), settings);
+  std::mt19937 random(1);
+  REQUIRE(fill_context(rig, random));
+  CHECK(rig.plan().placement == (has_budget ? plan::Placement::tiered : plan::Placement::in_place));
+  CHECK(rig.plan().slots.empty());
+  CHECK((rig.tiers.counters().file_read_bytes > 0) == has_budget);
+}
+
+TEST_CASE("large experts are read in whole blocks, and are right in every tier") {
+  const ToyExperts model(6, 384);
+  RigSettings settings = squeezed();
+  settings.memory.max_context = 64;
+  settings.memory.device_cap_bytes = 5 * plan::mib;
+  settings.memory.ram_budget_bytes = 5 * plan::mib;
+  settings.tiers.pcie_fraction = 0.5;
+  Rig rig(model, open_deferring(), settings);
+  REQUIRE(rig.plan().direct_reads);
+  CHECK(rig.prompt(6));
+  CHECK(decode(rig, 4));
+  CHECK(rig.tiers.counters().file_read_bytes > 0);
+  CHECK(rig.tiers.counters().fetched_bytes > 0);
+}
+
+TEST_CASE("experts that all fit need no hand-off and no RAM") {
+  const ToyExperts model;
+  Rig rig(model, open_deferring(), {});
+  CHECK(rig.tiers.wiring(experts::Pass::window, 1).host_choices == nullptr);
+  CHECK(rig.plan().ram_expert_bytes == 0);
+  CHECK(rig.prompt(200));
+  CHECK(rig.window(3));
+}
+
+TEST_CASE("the cache follows the topic, whatever share of the misses is fetched") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  const double fraction = GENERATE(0.0, 0.5, 1.0);
+  settings.tiers.pcie_fraction = fraction;
+  settings.memory.expert_cache_slots = 30;
+  settings.memory.ram_rule = GENERATE(plan::RamRule::everything, plan::RamRule::absent);
+  Rig rig(model, open_deferring(), settings);
+  rig.topic_start = 40;
+  rig.topic_size = 6;
+  REQUIRE(decode(rig, 100));
+  const experts::Counters warm = rig.tiers.counters();
+  CHECK((warm.fetched_bytes > 0) == (fraction > 0));
+  if (fraction == 0) CHECK(warm.decode.on_cpu == warm.decode.ram);
+  REQUIRE(decode(rig, 20));
+  CHECK(rig.tiers.counters().decode.ram == warm.decode.ram);
+  CHECK(rig.tiers.counters().decode.vram == warm.decode.vram + 20 * 5 * 3);
+}
+
+TEST_CASE("a loan costs the coldest experts, and its slots fill again") {
+  const ToyExperts model(64);
+  Rig rig(model, open_deferring(), squeezed());
+  rig.topic_start = 40;
+  rig.topic_size = 6;
+  REQUIRE(decode(rig, 50));
+  rig.clear_context();
+  REQUIRE(rig.prompt(160));
+  CHECK(rig.tiers.counters().prompt.ram == 0);
+  const size_t during_loan = count_in(rig, Tier::vram);
+  REQUIRE(decode(rig, 100));
+  const plan::SlotRange range = rig.plan().free_slots(rig.plan().kv_pages(rig.cells()), 0);
+  CHECK(during_loan < range.end - range.begin - 50);
+  CHECK(count_in(rig, Tier::vram) == range.end - range.begin);
+}
+
+TEST_CASE("a budget that covers the lendable slots never reads the files, however the cache churns") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.memory.ram_rule = plan::RamRule::absent;
+  settings.memory.ram_budget_bytes = Rig(model, open_deferring(), settings).plan().ram_expert_bytes;
+  settings.memory.ram_rule = plan::RamRule::everything;
+  settings.tiers.pcie_fraction = 1;
+  Rig rig(model, open_deferring(), settings);
+  REQUIRE(rig.plan().ram_expert_bytes < rig.plan().expert_bytes);
+  for (int round = 0; round < 2; ++round) {
+    REQUIRE(decode(rig, 100, 2));
+    rig.clear_context();
+    REQUIRE(rig.prompt(512));
+    CHECK(count_in(rig, Tier::file) == 0);
+  }
+  CHECK(rig.tiers.counters().written_back_bytes > 0);
+  CHECK(rig.tiers.counters().file_read_bytes == 0);
+}
+
+TEST_CASE("RAM follows the topic without an extra read") {
+  const ToyExperts model(64);
+  const auto run = [&](std::optional<uint32_t> ram_adapt) {
+    RigSettings settings = squeezed();
+    settings.memory.expert_cache_slots = 10;
+    settings.memory.ram_budget_bytes = 600 * kib;
+    settings.tiers.ram_adapt = ram_adapt;
+    Rig rig(model, open_deferring(), settings);
+    rig.topic_start = 50;
+    rig.topic_size = 10;
+    REQUIRE(decode(rig, 150));
+    return rig.tiers.counters();
+  };
+  const experts::Counters on = run(0);
+  const experts::Counters off = run(std::nullopt);
+  CHECK(on.decode.file == 5 * 10);  // each once
+  CHECK(on.ram_moves_from_stage == on.decode.file);
+  CHECK(on.ram_moves_from_file == 0);
+  CHECK(off.decode.file == 150 * 5 * 3);
+  CHECK(off.ram_moves_from_stage == 0);
+}
+
+TEST_CASE("reads made only to fill RAM are capped per window") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.memory.device_cap_bytes = 1000 * kib;
+  settings.memory.ram_budget_bytes = 300 * kib;
+  settings.tiers.ram_adapt = 2;
+  Rig rig(model, open_deferring(), settings);
+  REQUIRE(rig.prompt(160));
+  rig.topic_size = 3;
+  REQUIRE(decode(rig, 10));
+  CHECK(rig.tiers.counters().ram_moves_from_file > 0);
+  CHECK(rig.tiers.counters().ram_moves_from_file <= 2 * 10);
+}
+
+TEST_CASE("a short chunk gives the CPU the share that is not fetched") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.memory.expert_cache_slots = 0;
+  const double fraction = GENERATE(0.0, 1.0);
+  settings.tiers.pcie_fraction = fraction;
+  Rig rig(model, open_deferring(), settings);
+  REQUIRE(rig.prompt(20));
+  const experts::Counters counters = rig.tiers.counters();
+  CHECK(counters.prompt.ram == 20 * 5 * 3);
+  CHECK(counters.prompt.on_cpu == (fraction == 0 ? counters.prompt.ram : 0));
+  CHECK((counters.streamed_bytes == 0) == (fraction == 0));
+}
+
+TEST_CASE("what one run learns fills the next run's tiers") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  const auto run = [&] {
+    Rig rig(model, open_deferring(), settings);
+    rig.topic_start = 55;
+    rig.topic_size = 5;
+    REQUIRE(decode(rig, 30));
+    settings.tiers.ranking = rig.tiers.ranking();
+    return rig.tiers.counters().decode.ram;
+  };
+  CHECK(run() > 0);
+  CHECK(run() == 0);
+}
+
+TEST_CASE("failed pinning is a notice") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.tiers.pcie_fraction = 1;
+  Rig rig(model, open_deferring({{"pins", "0"}}), settings);
+  REQUIRE(rig.notices.size() == 1);
+  CHECK_THAT(rig.notices[0], ContainsSubstring("unpinned") && ContainsSubstring("no more pinning"));
+  CHECK(decode(rig, 10));
+  CHECK(rig.tiers.counters().fetched_bytes == 0);
+}
+
+TEST_CASE("the self-test chooses the mailbox only where it works") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.tiers.hand_off = HandOff::automatic;
+  CHECK(Rig(model, open_deferring({{"eager", "launches"}}), settings).tiers.uses_mailbox());
+  CHECK_FALSE(Rig(model, open_cpu(), settings).tiers.uses_mailbox());
+
+  settings.tiers.deadline_ms = 200;  // this device starts nothing before it is waited for
+  Rig late(model, open_deferring(), settings);
+  CHECK_FALSE(late.tiers.uses_mailbox());
+  CHECK(late.notices.size() == 1);
+  CHECK(decode(late, 5));
+  settings.tiers.hand_off = HandOff::mailbox;
+  CHECK_THROWS_WITH(Rig(model, open_deferring(), settings), ContainsSubstring("mailbox cannot be used"));
+}
+
+TEST_CASE("a failed read fails one pass, and the next is right again") {
+  ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.memory.ram_budget_bytes = 200 * kib;
+  settings.tiers.hand_off = GENERATE(HandOff::segmented, HandOff::mailbox);
+  Rig rig(model, open_deferring({{"eager", "launches"}}), settings);
+  std::filesystem::resize_file(model.path, model.contents.size() / 2);
+  CHECK_THROWS_WITH(rig.window(8), ContainsSubstring("experts.bin") && ContainsSubstring("truncated"));
+  CHECK_THROWS_AS(rig.prompt(100), FileError);
+  model.folder.write("experts.bin", model.contents);
+  CHECK(decode(rig, 10, 8));
+  CHECK(rig.prompt(100));
+}
+
+TEST_CASE("a copy or launch that fails never leaves a wrong expert behind") {
+  const ToyExperts model;
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    RigSettings settings = random_settings(random);
+    settings.memory.device_cap_bytes = 400 * kib;
+    Rig rig(model, open_deferring({{"fail_every", std::to_string(131 + seed)}}), settings);
+    int failures = 0;
+    for (int pass = 0; pass < 60; ++pass) {
+      bool is_right = true;
+      try {
+        rig.clear_context();
+        is_right = pass % 5 == 0 ? rig.prompt(1 + random() % 100) : rig.window(2);
+      } catch (const sdk::Error&) {
+        ++failures;
+      }
+      REQUIRE(is_right);
+    }
+    CHECK(failures > 0);
+  }
+}
+
+TEST_CASE("the directory refuses a move that would touch another expert") {
+  const ToyExperts model(64);
+  const Rig rig(model, open_deferring(), squeezed());
+  experts::Directory directory(rig.plan());
+  const uint32_t slot = directory.take_empty(Tier::ram, 0);
+  directory.put(Tier::ram, 0, slot);
+  CHECK_THROWS(directory.put(Tier::ram, 1, slot));
+  CHECK_THROWS(directory.put(Tier::ram, 0, directory.take_empty(Tier::ram, 0)));
+  CHECK_THROWS(directory.put(Tier::ram, 1, directory.take_empty(Tier::ram, 1)));
+  CHECK_THROWS(directory.put(Tier::ram, 1, experts::none));
+  CHECK(directory.owner(Tier::ram, slot) == 0);
+  CHECK_FALSE(directory.is_in(Tier::ram, 1));
+}
+
+}  // namespace strata::test
