@@ -1,0 +1,1 @@
+strata_tests(plan strata_plan)

@@ -1,0 +1,274 @@
+#include "runtime/plan/plan.hpp"
+
+#include <random>
+
+#include "tests/support/catch.hpp"
+
+namespace strata::plan {
+namespace {
+
+// The published model's shapes, with the formats of IQ3_XXS or Q2_0 and 8-bit K/V.
+ModelNeeds large_model(bool mixed = true) {
+  ModelNeeds model{
+      .experts = {2560, 640, 512, 10},
+      .dense_bytes = 3700 * mib,
+      .fixed_bytes = 300 * mib,
+      .host_bytes = gib,
+      .page_bytes = 256 * 13824,
+      .page_cells = 256,
+      .smaller_kv = {{"q4_0", 256 * 7680}},
+      .window_rows = 16,
+      .chunk_bytes = [](uint32_t rows, uint32_t positions) { return (440'000 + positions / 8) * uint64_t{rows}; }};
+  const std::array gate_up{STRATA_TYPE_IQ3_S, STRATA_TYPE_IQ2_XS, STRATA_TYPE_IQ2_S, STRATA_TYPE_IQ2_XXS};
+  for (uint32_t layer = 0; layer < 48; ++layer) {
+    const ExpertFormats formats{gate_up[layer % 4], layer % 3 == 0 ? STRATA_TYPE_IQ4_NL : STRATA_TYPE_Q2_0};
+    model.experts.layers.push_back(mixed ? formats : ExpertFormats{STRATA_TYPE_Q2_0, STRATA_TYPE_Q2_0});
+  }
+  return model;
+}
+
+Machine card(uint64_t free_mib, uint64_t host_gib = 64) {
+  return {.device_free_bytes = free_mib * mib,
+          .overhead_bytes = 400 * mib,
+          .future_overhead_bytes = 200 * mib,
+          .host_available_bytes = host_gib * gib};
+}
+
+std::string refusal(const ModelNeeds& model, const Machine& machine, const Settings& settings) {
+  try {
+    make_plan(model, machine, settings);
+  } catch (const PlanError& error) {
+    return error.what();
+  }
+  return {};
+}
+
+// The number after `flag` in a message, or 0.
+double advised(const std::string& message, const std::string& flag) {
+  const size_t at = message.rfind(flag + " ");
+  return at == std::string::npos ? 0 : std::stod(message.substr(at + flag.size()));
+}
+
+struct World {
+  ModelNeeds model;
+  Machine machine;
+  Settings settings;
+};
+
+World random_world(uint32_t seed) {
+  std::mt19937 random(seed);
+  const auto below = [&](uint32_t limit) { return static_cast<uint32_t>(random() % limit); };
+  World world{large_model(below(2) == 0), card(1000 + below(12000), 4 + below(28)), {}};
+  world.model.experts.layers.resize(below(13));
+  world.model.experts.experts_per_layer = 16 << below(5);
+  world.model.dense_bytes = below(4000) * mib;
+  world.model.spare_pages = below(3);
+  world.machine.device_is_host = below(4) == 0;
+  Settings& settings = world.settings;
+  settings.max_context = 1 + below(1 << (4 + below(16)));
+  if (below(2) == 0) settings.device_cap_bytes = (1000 + below(8000)) * mib;
+  if (below(5) == 0) settings.expert_cache_slots = below(1000);
+  settings.chunk_rule = static_cast<ChunkRule>(below(5) % 3);
+  if (below(2) == 0) settings.chunk_rows = 1 + below(16384);
+  settings.kv_grow = below(4) != 0;
+  if (below(5) == 0) settings.kv_resident_cells = 1 + below(50000);
+  settings.ram_rule = static_cast<RamRule>(below(5) % 3);
+  if (below(2) == 0) settings.ram_budget_bytes = below(4000) * mib;
+  return world;
+}
+
+bool slots_are_disjoint_and_inside(const MemoryPlan& plan) {
+  uint64_t end = 0;
+  for (const Slot& slot : plan.slots) {
+    if (slot.offset < end || slot.offset % 256 != 0) return false;
+    end = slot.offset + plan.classes[slot.size_class].slot_bytes;
+  }
+  return end <= plan.arena_bytes;
+}
+
+// Whether K/V and a loan fit beside each other and the slots that they leave, and those they take have a place to go.
+bool moment_is_safe(const MemoryPlan& plan, uint32_t cells, uint64_t loan) {
+  const uint64_t kv_bytes = plan.kv_pages(cells) * plan.page_bytes;
+  const SlotRange range = plan.free_slots(plan.kv_pages(cells), loan);
+  if (kv_bytes + loan > plan.arena_bytes) return false;
+  if (range.begin < range.end && (plan.slots[range.begin].offset < kv_bytes ||
+                                  plan.slots[range.begin].offset + plan.bytes_of(range) + loan > plan.arena_bytes)) {
+    return false;
+  }
+  if (plan.reads_files || plan.maps_experts) return true;
+  std::vector<uint32_t> places;
+  for (const SizeClass& sizes : plan.classes) places.push_back(sizes.ram_slots);
+  for (uint32_t slot = range.begin; slot < range.end; ++slot) ++places[plan.slots[slot].size_class];
+  return std::equal(places.begin(), places.end(), plan.classes.begin(),
+                    [](uint32_t count, const SizeClass& sizes) { return count >= sizes.experts; });
+}
+
+bool context_is_reached(const ModelNeeds& model, const MemoryPlan& plan, uint32_t seed) {
+  std::mt19937 random(seed);
+  for (uint32_t cells = 0; cells < plan.max_context;) {
+    const uint32_t wanted = std::min<uint32_t>(plan.max_context - cells, 1 + random() % (1 << random() % 20));
+    const uint32_t rows = plan.next_chunk_rows(cells, wanted);
+    cells += rows;
+    if (rows == 0 || rows > wanted ||
+        !moment_is_safe(plan, cells, plan.loan_bytes(rows, model.chunk_bytes(rows, cells)))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+TEST_CASE("on any machine no budget is exceeded, no region overlaps, and an accepted context is reached") {
+  std::array<int, 3> placements{};
+  int advice_followed = 0;
+  for (uint32_t seed = 0; seed < 600; ++seed) {
+    CAPTURE(seed);
+    World world = random_world(seed);
+    const std::string message = refusal(world.model, world.machine, world.settings);
+    CAPTURE(message);
+    if (!message.empty()) {
+      world.settings.expert_cache_slots.reset();
+      world.settings.max_context = static_cast<uint32_t>(advised(message, "--max-context"));
+      if (world.settings.max_context == 0 || world.machine.device_is_host) continue;
+      ++advice_followed;
+    }
+    const auto& [model, machine, settings] = world;
+    const MemoryPlan plan = make_plan(model, machine, settings);
+    ++placements[static_cast<size_t>(plan.placement)];
+
+    REQUIRE(plan.device_bytes() <= settings.device_cap_bytes.value_or(UINT64_MAX));
+    if (!machine.device_is_host) {
+      REQUIRE(plan.device_bytes() + settings.device_reserve_bytes <=
+              machine.device_free_bytes + machine.overhead_bytes);
+    }
+    REQUIRE(plan.ram_expert_bytes <= settings.ram_budget_bytes.value_or(machine.host_available_bytes));
+    REQUIRE((plan.host_bytes() <= machine.host_available_bytes || !plan.warnings.empty()));
+    REQUIRE(slots_are_disjoint_and_inside(plan));
+    REQUIRE(plan.steps.back().context == settings.max_context);
+    REQUIRE(std::is_sorted(plan.steps.begin(), plan.steps.end(),
+                           [](const Step& a, const Step& b) { return a.prompt_chunk > b.prompt_chunk; }));
+    REQUIRE(context_is_reached(model, plan, seed));
+  }
+  CHECK(*std::min_element(placements.begin(), placements.end()) > 10);
+  CHECK(advice_followed > 10);
+}
+
+TEST_CASE("the loan steps down only when K/V needs the room") {
+  const ModelNeeds model = large_model();
+  Settings settings{.max_context = 262144, .device_cap_bytes = 12288 * mib};
+  const MemoryPlan plan = make_plan(model, card(80000), settings);
+  CHECK(plan.next_chunk_rows(0, 262144) == 8192);
+  CHECK(plan.next_chunk_rows(250000, 12144) == 4096);
+  const auto last_full =
+      std::find_if(plan.steps.rbegin(), plan.steps.rend(), [](const Step& step) { return step.prompt_chunk == 8192; });
+  const uint32_t beyond = last_full->context + plan.page_cells;
+  CHECK(plan.kv_pages(beyond) * plan.page_bytes + plan.loan_bytes(8192, model.chunk_bytes(8192, beyond)) >
+        plan.arena_bytes);
+
+  SECTION("a short conversation has the cache that it has under a small limit") {
+    settings.max_context = 40960;
+    CHECK(make_plan(model, card(80000), settings).steps.front().expert_cache_bytes ==
+          plan.steps.front().expert_cache_bytes);
+  }
+  SECTION("the cap is used up") { CHECK(plan.device_bytes() > 12286 * mib); }
+  SECTION("auto:max-context never shrinks") {
+    settings.chunk_rule = ChunkRule::never_shrink;
+    CHECK(make_plan(model, card(80000), settings).largest_chunk_rows() == 4096);
+  }
+  SECTION("a fixed chunk that would have to shrink is refused") {
+    settings.chunk_rule = ChunkRule::fixed;
+    const std::string message = refusal(model, card(80000), settings);
+    CHECK(advised(message, "--max-context") == last_full->context);
+    CHECK_THAT(message, ContainsSubstring("--prefill auto"));
+  }
+}
+
+TEST_CASE("each remedy that a refusal names reaches the context") {
+  ModelNeeds model = large_model();
+  Settings settings{.max_context = 262144, .device_cap_bytes = 7500 * mib};
+  const std::string message = refusal(model, card(80000), settings);
+  CAPTURE(message);
+  SECTION("more memory") {
+    settings.device_cap_bytes = static_cast<uint64_t>(advised(message, "--device-memory-mib")) * mib;
+  }
+  SECTION("K/V in RAM") { settings.kv_resident_cells = static_cast<uint32_t>(advised(message, "--kv-resident")); }
+  SECTION("a smaller format") {
+    CHECK_THAT(message, ContainsSubstring("--kv q4_0"));
+    model.page_bytes = model.smaller_kv[0].page_bytes;
+  }
+  CHECK(refusal(model, card(80000), settings).empty());
+}
+
+TEST_CASE("the reserve stays free on the card and is not taken out of a cap") {
+  const auto limit_mib = [](uint64_t free_mib, std::optional<uint64_t> cap) {
+    return make_plan(large_model(), card(free_mib), {.device_cap_bytes = cap}).device_limit_bytes / mib;
+  };
+  CHECK(limit_mib(11000, std::nullopt) == 11000 + 400 - 700);
+  CHECK(limit_mib(80000, 12288 * mib) == 12288);
+  CHECK(limit_mib(11000, 12288 * mib) == 11000 + 400 - 700);
+}
+
+TEST_CASE("any stretch of the arena costs every size class the same share") {
+  const MemoryPlan plan = make_plan(large_model(), card(12000), {});
+  const SlotRange range = plan.free_slots(300, 3 * gib);
+  std::vector<double> kept(plan.classes.size());
+  for (uint32_t slot = range.begin; slot < range.end; ++slot) ++kept[plan.slots[slot].size_class];
+  REQUIRE(kept.size() == 8);
+  for (size_t i = 0; i < kept.size(); ++i) {
+    CHECK(kept[i] == Approx(1.0 * (range.end - range.begin) * plan.classes[i].experts / (48 * 512)).margin(2));
+  }
+}
+
+TEST_CASE("a RAM budget goes to the experts outside the cache, then to the lendable slots") {
+  const ModelNeeds model = large_model(false);
+  Settings settings{.max_context = 32768};
+  const auto with_budget = [&](double budget_gib) {
+    settings.ram_budget_bytes = static_cast<uint64_t>(budget_gib * static_cast<double>(gib));
+    return make_plan(model, card(12000), settings);
+  };
+  const MemoryPlan small = with_budget(20);
+  CHECK(small.file_expert_bytes > 4 * gib);
+  CHECK(small.lendable_slots_in_ram == 0);
+  REQUIRE(small.warnings.size() == 1);
+
+  const double enough_gib = advised(small.warnings[0], "--resident-budget-gib");
+  const MemoryPlan partly = with_budget(enough_gib - 2);
+  CHECK(partly.file_expert_bytes == 0);
+  CHECK(partly.lendable_slots_in_ram > 0);
+  CHECK(partly.lendable_slots_in_ram < partly.lendable_slots);
+
+  const MemoryPlan covered = with_budget(enough_gib);
+  CHECK(covered.lendable_slots_in_ram == covered.lendable_slots);
+  CHECK(covered.ram_expert_bytes < covered.expert_bytes);
+  CHECK_FALSE(covered.reads_files);
+  CHECK(covered.warnings.empty());
+}
+
+TEST_CASE("without a budget RAM holds every expert, or what is free less a headroom") {
+  const ModelNeeds model = large_model(false);
+  CHECK(make_plan(model, card(12000, 64), {}).ram_expert_bytes == 33'973'862'400);
+  const MemoryPlan tight = make_plan(model, card(12000, 24), {});
+  CHECK(tight.host_bytes() <= 20 * gib);
+  CHECK(tight.host_bytes() > 20 * gib - 2 * mib);
+  CHECK(make_plan(model, card(12000), {.ram_rule = RamRule::mapped}).ram_expert_bytes == 0);
+}
+
+TEST_CASE("a host device maps the experts if RAM can hold them, and otherwise reads them") {
+  const auto on_host = [](uint64_t host_gib) {
+    return make_plan(large_model(false), {.device_is_host = true, .host_available_bytes = host_gib * gib}, {});
+  };
+  CHECK(on_host(64).placement == Placement::in_place);
+  CHECK(on_host(24).reads_files);
+  CHECK(on_host(24).host_bytes() <= 20 * gib);
+}
+
+TEST_CASE("an explicit cache is as large as asked for, or refused with the most that fits") {
+  const ModelNeeds model = large_model(false);
+  CHECK(make_plan(model, card(12000), {.expert_cache_slots = 1}).slots.size() == 1);
+  const std::string message = refusal(model, card(12000), {.expert_cache_slots = 20000});
+  const auto most = static_cast<uint32_t>(advised(message, "at most"));
+  CHECK(make_plan(model, card(12000), {.expert_cache_slots = most}).slots.size() == most);
+}
+
+}  // namespace strata::plan

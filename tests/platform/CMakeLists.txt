@@ -1,0 +1,1 @@
+strata_tests(platform strata_platform)
