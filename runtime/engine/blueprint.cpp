@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/engine/input_packer.hpp"
+#include "runtime/model/draft_head.hpp"
 #include "runtime/model/inputs.hpp"
 #include "runtime/platform/machine.hpp"
 #include "runtime/state/sequence_store.hpp"
@@ -56,6 +57,14 @@ uint32_t choose_context(const Options& options, const model::Config& config) {
   return context;
 }
 
+std::optional<gguf::ModelFile> open_draft_file(const DraftOptions& drafts, const gguf::ModelFile& file) {
+  if (std::max(drafts.rows, drafts.head_rows.value_or(0)) > max_window_rows) {
+    throw std::runtime_error(fmt::format("--spec and --mtp-max-t must be at most {}", max_window_rows));
+  }
+  const auto path = drafts.head_depth() > 0 ? model::find_draft_head(file, drafts.head) : std::nullopt;
+  return path ? std::optional(gguf::ModelFile(*path)) : std::nullopt;
+}
+
 plan::ExpertShapes shapes_of_experts(const model::Model& model) {
   const model::FeedForwardConfig& moe = model.config.feed_forward;
   plan::ExpertShapes shapes{model.config.width, moe.width, moe.expert_count, moe.experts_used, {}};
@@ -87,7 +96,8 @@ Blueprint::Blueprint(Options chosen, uint32_t slots)
     : options(std::move(chosen)),
       slot_count(slots),
       file(options.model),
-      model(file),
+      draft_file(open_draft_file(options.drafts, file)),
+      model(file, draft_file ? &*draft_file : nullptr),
       layout(model, is_exact() ? model::CacheTypes{STRATA_CACHE_F32, STRATA_CACHE_F32} : cache_types(options.kv)),
       max_context(choose_context(options, model.config)),
       expert_shapes(shapes_of_experts(model)),
@@ -98,27 +108,44 @@ uint32_t Blueprint::window_position_limit(uint32_t cells) const {
   return cells <= dense_limit ? std::min(dense_limit, max_context) : max_context;
 }
 
-sdk::Program Blueprint::trunk_for_sizing(experts::Pass pass, model::Batch batch, bool with_journals) const {
+sdk::Program Blueprint::trunk_for_sizing(experts::Pass pass, model::Batch batch) const {
+  const bool is_window = pass == experts::Pass::window;
   batch.inputs = nowhere();
-  batch.is_replayed = pass == experts::Pass::window;
+  batch.is_replayed = is_window;
   return lower_trunk(sizing_, batch, experts::wiring_for_sizing(pass),
                      {.residual = nowhere(),
-                      .journals = with_journals ? nowhere() : nullptr,
-                      .head = pass == experts::Pass::window ? head_for_sizing() : model::HeadOutputs{}});
+                      .journals = is_window && batch.rows > 1 ? nowhere() : nullptr,
+                      .head = is_window ? head_for_sizing() : model::HeadOutputs{}});
+}
+
+sdk::Program Blueprint::draft_for_sizing() const {
+  return sizing_.draft({.position_limit = max_context, .is_replayed = true, .inputs = nowhere()},
+                       {options.drafts.norm, nowhere(), nowhere(), nowhere()},
+                       reinterpret_cast<const strata_expert_place*>(nowhere()),
+                       {.residual = nowhere(), .head = head_for_sizing()});
+}
+
+size_t Blueprint::draft_cells_workspace_bytes(const backend::Plugin& plugin, uint32_t rows) const {
+  if (!model.draft_head || rows == 0) return 0;
+  return plugin.workspace_bytes(sizing_.draft_cells({.rows = rows, .position_limit = max_context, .inputs = nowhere()},
+                                                    {options.drafts.norm, nowhere(), nowhere(), nowhere()}));
 }
 
 backend::Requirements Blueprint::requirements() const {
   backend::Requirements needed;
-  needed.add(trunk_for_sizing(experts::Pass::window, {.position_limit = max_context}, false));
+  needed.add(trunk_for_sizing(experts::Pass::window, {.position_limit = max_context}));
+  if (model.draft_head) needed.add(draft_for_sizing());
+  if (options.drafts.is_on()) needed.add(sizing_.commit({.inputs = nowhere()}, nowhere()));
   return needed;
 }
 
 // A plugin picks its kernels by the number of rows, so fewer rows can need more workspace.
 size_t Blueprint::window_workspace_bytes(const backend::Plugin& plugin) const {
-  size_t bytes = 0;
+  size_t bytes = model.draft_head ? plugin.workspace_bytes(draft_for_sizing()) : 0;
   for (uint32_t rows = 1; rows <= max_window_rows; ++rows) {
     const model::Batch batch{.rows = rows, .sequences = std::min(rows, slot_count), .position_limit = max_context};
-    bytes = std::max({bytes, plugin.workspace_bytes(trunk_for_sizing(experts::Pass::window, batch, false)),
+    bytes = std::max({bytes, plugin.workspace_bytes(trunk_for_sizing(experts::Pass::window, batch)),
+                      draft_cells_workspace_bytes(plugin, rows),
                       plugin.workspace_bytes(sizing_.head(rows, nowhere(), head_for_sizing()))});
   }
   return bytes + bytes / 4 + 64 * 1024;  // the variants that were not measured place their temporaries differently
@@ -134,23 +161,35 @@ FixedLayout Blueprint::fixed_layout(const backend::Plugin& plugin) const {
   fixed.logits = claim(total, max_window_rows * logits_row_bytes());
   fixed.journals = claim(total, layout.journal_bytes);
   fixed.sequences = claim(total, state::SequenceStore::fixed_bytes(layout, slot_count, max_context));
+  if (model.draft_head) {
+    const uint32_t expert_count = std::get<model::Mixture>(model.draft_head->layer.network).router.rows;
+    fixed.draft_places = claim(total, expert_count * sizeof(strata_expert_place));
+    fixed.draft_sequences = claim(total, max_window_rows * sizeof(strata_sequence));
+    fixed.draft_cell_inputs = claim(total, sizeof(DraftCellInputs));
+    fixed.draft_residuals = claim(total, max_window_rows * residual_row_bytes());
+  }
   fixed.workspace = claim(total, fixed.workspace_bytes);
   return fixed;
 }
 
 LoanLayout Blueprint::loan_layout(const backend::Plugin& plugin, uint32_t rows, uint32_t position_limit) const {
-  const auto program = trunk_for_sizing(experts::Pass::chunk, {.rows = rows, .position_limit = position_limit}, false);
+  const auto program = trunk_for_sizing(experts::Pass::chunk, {.rows = rows, .position_limit = position_limit});
+  // The draft head takes all rows but the first, in pieces.
+  const size_t workspace_bytes =
+      std::max({plugin.workspace_bytes(program),
+                draft_cells_workspace_bytes(plugin, std::min(rows - 1, DraftCellInputs::max_rows)),
+                draft_cells_workspace_bytes(plugin, (rows - 1) % DraftCellInputs::max_rows)});
   LoanLayout loan;
   loan.inputs = claim(loan.total_bytes, model::InputLayout(model, rows, 1).total_bytes);
   loan.residual = claim(loan.total_bytes, rows * residual_row_bytes());
-  loan.workspace = claim(loan.total_bytes, plugin.workspace_bytes(program));
+  loan.workspace = claim(loan.total_bytes, workspace_bytes);
   return loan;
 }
 
 size_t Blueprint::host_bytes() const {
   const uint32_t chunk_rows = std::min(options.memory.chunk_rows, max_context);
   return InputPacker::host_bytes(model, options.ple_io) + 2 * model::InputLayout(model, chunk_rows, 1).total_bytes +
-         max_window_rows * logits_row_bytes();
+         max_window_rows * logits_row_bytes() + (model.draft_head ? model.embedding.bytes().size() : 0);
 }
 
 plan::Machine Blueprint::measure(const backend::Device& device) const {
@@ -188,7 +227,14 @@ plan::MemoryPlan Blueprint::plan(const backend::Plugin& plugin, const FixedLayou
       }};
   plan::Settings settings = options.memory;
   settings.max_context = max_context;
-  return plan::make_plan(needs, machine, settings);
+  try {
+    return plan::make_plan(needs, machine, settings);
+  } catch (const plan::PlanError& error) {
+    if (!model.draft_head) throw;
+    const size_t head_bytes = model.weights.total_bytes() - model::Model(file).weights.total_bytes();
+    throw plan::PlanError(
+        fmt::format("{}. The draft head takes {} MiB, which --spec 0 frees", error.what(), head_bytes / plan::mib + 1));
+  }
 }
 
 std::vector<experts::LayerSource> Blueprint::expert_sources() const {

@@ -1,6 +1,9 @@
 // All that is known about running a model before any device is open: its programs' shapes and the memory they need.
 #pragma once
 
+#include <array>
+#include <optional>
+
 #include "runtime/backend/plugin.hpp"
 #include "runtime/engine/options.hpp"
 #include "runtime/experts/tiers.hpp"
@@ -18,9 +21,21 @@ struct FixedLayout {
   size_t logits = 0;
   size_t journals = 0;
   size_t sequences = 0;
+  size_t draft_places = 0;
+  size_t draft_sequences = 0;
+  size_t draft_cell_inputs = 0;
+  size_t draft_residuals = 0;
   size_t workspace = 0;
   size_t workspace_bytes = 0;
   size_t total_bytes = 0;
+};
+
+// What the host gives a launch that adds cells to the draft head.
+struct DraftCellInputs {
+  static constexpr uint32_t max_rows = 1024;  // few enough that its workspace is smaller than a large chunk's
+
+  strata_sequence sequence;
+  std::array<Token, max_rows> tokens;
 };
 
 // What a prompt chunk borrows, by offset.
@@ -53,6 +68,7 @@ struct Blueprint {
   Options options;
   uint32_t slot_count;
   gguf::ModelFile file;
+  std::optional<gguf::ModelFile> draft_file;  // the one with the draft head, if that is used
   model::Model model;
   model::StateLayout layout;
   uint32_t max_context;
@@ -60,7 +76,9 @@ struct Blueprint {
 
  private:
   // A program with addresses that must never be used.
-  [[nodiscard]] sdk::Program trunk_for_sizing(experts::Pass pass, model::Batch batch, bool with_journals) const;
+  [[nodiscard]] sdk::Program trunk_for_sizing(experts::Pass pass, model::Batch batch) const;
+  [[nodiscard]] sdk::Program draft_for_sizing() const;
+  [[nodiscard]] size_t draft_cells_workspace_bytes(const backend::Plugin& plugin, uint32_t rows) const;
   [[nodiscard]] size_t window_workspace_bytes(const backend::Plugin& plugin) const;
   [[nodiscard]] size_t host_bytes() const;
 

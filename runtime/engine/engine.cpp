@@ -62,7 +62,7 @@ class Engine::Implementation {
                    .device_name = device.info().name,
                    .vocabulary_size = blueprint.model.config.vocabulary_size,
                    .max_context = blueprint.max_context,
-                   .uses_mailbox = tiers().wiring(experts::Pass::window, 1).mailbox != nullptr,
+                   .uses_mailbox = tiers().uses_mailbox(),
                    .default_sampling = file_sampling(blueprint.file.metadata())};
     publish_context();
   }

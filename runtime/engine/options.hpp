@@ -1,6 +1,7 @@
 // How to load and run a model. The settings table in runtime/cli documents each field for users.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "runtime/experts/settings.hpp"
+#include "runtime/model/config.hpp"
 #include "runtime/plan/request.hpp"
 #include "runtime/platform/row_reader.hpp"
 
@@ -20,6 +22,18 @@ enum class KvFormat : uint8_t { fp16, int8, k8v4, q4_0 };
 
 // f32 keeps activations and K/V in F32, whatever the K/V format says.
 enum class Precision : uint8_t { fast, f32 };
+
+struct DraftOptions {
+  uint32_t rows = 0;                  // --spec: the most in a window of the head's drafts; 0 and 1 turn all drafts off
+  std::optional<uint32_t> head_rows;  // --mtp-max-t: a lower cap for the head alone; 0 and 1 leave it out
+  float min_probability = 0;          // --spec-min-p: the head's drafts end before one that it trusts less
+  std::filesystem::path head;         // --mtp: a file or a folder; empty looks in and beside the model
+  model::DraftNorm norm = model::DraftNorm::whole;
+  uint32_t suffix_match = 3;  // --suffix-draft: the shortest match in the context to draft from; 0 is off
+
+  [[nodiscard]] bool is_on() const { return rows > 1; }
+  [[nodiscard]] uint32_t head_depth() const { return std::max(std::min(rows, head_rows.value_or(rows)), 1U) - 1; }
+};
 
 // An empty optional means "choose for me".
 struct Options {
@@ -38,6 +52,7 @@ struct Options {
   plan::Settings memory;      // the engine sets its max_context
   experts::Settings experts;  // the engine sets its `exact` and its callbacks
   RowIo ple_io = RowIo::direct;
+  DraftOptions drafts;
 };
 
 // Both are optional and are called by one thread at a time. `notice` may also be called after loading.

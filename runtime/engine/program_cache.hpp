@@ -10,10 +10,10 @@
 namespace strata::engine {
 
 struct ProgramKey {
-  enum class Kind : uint8_t { prompt_window, scored_window, tentative_window, head, commit };
+  enum class Kind : uint8_t { prompt_window, scored_window, tentative_window, head, commit, draft_cells, draft_link };
 
   Kind kind{};
-  uint32_t rows = 0;
+  uint32_t rows = 0;  // for a draft_link, its place in the chain
   uint32_t sequences = 0;
   uint32_t position_limit = 0;
 
@@ -43,7 +43,7 @@ class ProgramCache {
   }
 
  private:
-  static constexpr size_t capacity = 64;  // a captured graph takes device memory
+  static constexpr size_t capacity = 96;  // a captured graph takes device memory
 
   backend::Device device_;
   backend::Queue& queue_;

@@ -48,7 +48,13 @@ Stage::Stage(const Blueprint& blueprint, const StagePlan& plan, const Observer& 
       logits_(device_, STRATA_MEMORY_PINNED, model::max_window_rows * blueprint.logits_row_bytes()),
       queue_(device_),
       sequences_(device_, queue_, tiers_, blueprint.layout, blueprint.slot_count, fixed(fixed_.sequences)),
-      programs_(device_, queue_, {fixed(fixed_.workspace), fixed_.workspace_bytes}) {}
+      programs_(device_, queue_, {fixed(fixed_.workspace), fixed_.workspace_bytes}) {
+  if (blueprint.model.draft_head) {
+    draft_chain_.emplace(
+        DraftChain::Home{blueprint, device_, lowering_, queue_, sequences_, programs_, memory_.data(), fixed_},
+        plan.memory.shares_host_memory);
+  }
+}
 
 Stage::~Stage() { queue_.drain(); }
 
@@ -58,10 +64,11 @@ void Stage::run_window(std::span<const Feed> feeds, WindowKind kind) {
                      .is_replayed = kind != WindowKind::prompt_window,
                      .inputs = fixed(fixed_.inputs)};
   for (const Feed& feed : feeds) {
-    sequences_.resize(feed.slot, feed.cells());
+    sequences_.reserve(feed.slot, feed.cells());
     batch.position_limit = std::max(batch.position_limit, blueprint_.window_position_limit(feed.cells()));
   }
   residual_ = fixed(fixed_.residual);
+  chunk_workspace_ = {};
   is_tentative_ = kind == WindowKind::tentative_window;
   const auto& program = programs_.get({kind, batch.rows, batch.sequences, batch.position_limit}, [&] {
     return lower_trunk(lowering_, batch, tiers_.wiring(Pass::window, batch.rows),
@@ -90,6 +97,7 @@ void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next) {
       device_, lower_trunk(lowering_, batch, tiers_.wiring(Pass::chunk, feed.rows), {&loan[layout.residual]}),
       loan.subspan(layout.workspace));
   residual_ = &loan[layout.residual];
+  chunk_workspace_ = loan.subspan(layout.workspace);
   is_tentative_ = false;
 
   if (gathering.valid()) gathering.get();
@@ -116,12 +124,18 @@ void Stage::upload_inputs(std::span<const Feed> feeds, std::byte* packed, std::b
 void Stage::keep(std::span<const Feed> feeds, std::span<const uint32_t> kept) {
   if (is_tentative_ && blueprint_.layout.journal_bytes != 0) commit(feeds, kept);
   const size_t row_bytes = blueprint_.residual_row_bytes();
+  const bool is_chunk = !chunk_workspace_.empty();
   uint32_t first_row = 0;
   for (size_t i = 0; i < feeds.size(); first_row += feeds[i++].rows) {
     if (kept[i] == 0) continue;
-    queue_.copy(last_residual(feeds[i].slot), residual_ + (first_row + kept[i] - 1) * row_bytes, row_bytes);
+    const Feed absorbed{feeds[i].slot, feeds[i].tokens.first(feeds[i].first_position() + kept[i]), kept[i]};
+    const std::byte* residual = residual_ + first_row * row_bytes;
+    std::byte* last = last_residual(absorbed.slot);
+    if (draft_chain_ && is_chunk) draft_chain_->absorb_chunk(absorbed, last, residual, chunk_workspace_);
+    if (draft_chain_ && !is_chunk) draft_chain_->absorb(absorbed, last, residual);
+    queue_.copy(last, residual + (absorbed.rows - 1) * row_bytes, row_bytes);
   }
-  if (residual_ != fixed(fixed_.residual)) queue_.synchronize();  // the loan may end at any time
+  if (is_chunk) queue_.synchronize();  // the loan may end at any time
 }
 
 void Stage::commit(std::span<const Feed> feeds, std::span<const uint32_t> kept) {

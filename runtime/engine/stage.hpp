@@ -6,6 +6,7 @@
 
 #include "runtime/engine/device_weights.hpp"
 #include "runtime/engine/devices.hpp"
+#include "runtime/engine/draft_chain.hpp"
 #include "runtime/engine/input_packer.hpp"
 #include "runtime/engine/program_cache.hpp"
 #include "runtime/state/sequence_store.hpp"
@@ -48,6 +49,10 @@ class Stage {
   [[nodiscard]] const experts::Tiers& tiers() const { return tiers_; }
   [[nodiscard]] state::SequenceStore& sequences() { return sequences_; }
   [[nodiscard]] backend::Queue& queue() { return queue_; }
+  // Null without a draft head.
+  [[nodiscard]] DraftChain* draft_chain() { return draft_chain_ ? &*draft_chain_ : nullptr; }
+  // The residual of a sequence's last kept row.
+  [[nodiscard]] std::byte* last_residual(state::Slot slot) const;
 
  private:
   // In pinned memory, where the device writes them.
@@ -57,7 +62,6 @@ class Stage {
   };
 
   [[nodiscard]] std::byte* fixed(size_t offset) const { return memory_.data() + offset; }
-  [[nodiscard]] std::byte* last_residual(state::Slot slot) const;
   [[nodiscard]] model::HeadOutputs head_outputs() const;
   [[nodiscard]] experts::LayerRange expert_layers() const;
   void upload_inputs(std::span<const Feed> feeds, std::byte* packed, std::byte* to);
@@ -83,8 +87,10 @@ class Stage {
   backend::Queue queue_;
   state::SequenceStore sequences_;
   ProgramCache programs_;
+  std::optional<DraftChain> draft_chain_;
 
-  const std::byte* residual_ = nullptr;  // of the latest run's rows
+  const std::byte* residual_ = nullptr;   // of the latest run's rows
+  std::span<std::byte> chunk_workspace_;  // empty if that run was a window
   bool is_tentative_ = false;
 };
 

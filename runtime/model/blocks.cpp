@@ -1,6 +1,5 @@
 #include "runtime/model/blocks.hpp"
 
-#include <algorithm>
 #include <limits>
 
 namespace strata::model {
@@ -68,7 +67,6 @@ Value mix(ProgramBuilder& b, const DenseNetwork& network, const LayerContext& /*
 
 // The shared expert comes between `post` and `experts`, so that it runs while the host places the routed ones.
 Value mix(ProgramBuilder& b, const Mixture& mixture, const LayerContext& context, Value x) {
-  const FeedForwardConfig& moe = context.config.feed_forward;
   const ExpertWiring& wiring = context.experts;
   const uint32_t rows = b.rows(x);
   const uint32_t width = b.columns(x);
@@ -100,7 +98,7 @@ Value mix(ProgramBuilder& b, const Mixture& mixture, const LayerContext& context
                                   .results = results,
                                   .expert_count = mixture.router.rows,
                                   .places = wiring.places(context.index),
-                                  .expert_width = moe.width,
+                                  .expert_width = mixture.down.first.columns,
                                   .gate_up_type = mixture.gate.first.type,
                                   .down_type = mixture.down.first.type});
   cut();
@@ -127,13 +125,23 @@ Value add_block(ProgramBuilder& b, const Reader& reader, const std::variant<Bloc
 }  // namespace
 
 uint32_t dense_position_limit(const Config& config) {
-  uint32_t block_cells = 0;
-  for (const BlockKind& block : config.blocks) block_cells = std::max(block_cells, block.block_cells);
+  const uint32_t block_cells = config.indexer.block_cells;
   return block_cells == 0 ? std::numeric_limits<uint32_t>::max() : config.indexer.budget_tokens + block_cells - 1;
 }
 
 Reading read_residual(ProgramBuilder& b, Value residual, const Reader& reader) {
   return reader.down ? b.hc_read(residual, reader) : Reading{b.rms_norm(residual, reader.norm, b.columns(residual))};
+}
+
+void store_attention_cells(ProgramBuilder& b, const Layer& layer, const LayerContext& context, Value residual) {
+  const AttentionConfig& shape = context.config.attention;
+  const auto& attention = std::get<Attention>(layer.mixer);
+  const Value x = read_residual(b, residual, layer.mixer_reader).x;
+  const Value raw_key = b.linear(x, attention.key);
+  const Value value = b.linear(x, attention.value);
+  const Value index_key = attention.indexer ? b.matmul(x, attention.indexer.key) : Value{};
+  b.kv_store(b.rope(raw_key, attention.key_norm, shape.kv_heads, shape.head_width), value, context.state);
+  if (attention.indexer) b.index_store(index_key, attention.indexer, context.state);
 }
 
 Value add_layer(ProgramBuilder& b, const Layer& layer, const LayerContext& context, Value residual, void* into) {

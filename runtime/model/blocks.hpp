@@ -30,6 +30,8 @@ struct LayerContext {
 uint32_t dense_position_limit(const Config& config);
 
 Reading read_residual(ProgramBuilder& b, Value residual, const Reader& reader);
+// Only what later positions will need of an attention layer: its keys and values.
+void store_attention_cells(ProgramBuilder& b, const Layer& layer, const LayerContext& context, Value residual);
 // `into` is where the new residual goes; null makes it a temporary.
 Value add_layer(ProgramBuilder& b, const Layer& layer, const LayerContext& context, Value residual, void* into);
 

@@ -174,7 +174,8 @@ void read_sparse_attention(const Keys& keys, Config& config) {
   if (cells == 0) return;
   config.indexer = {.heads = keys.size("attention.indexer.head_count", max_count),
                     .head_width = keys.size("attention.indexer.key_length", max_count),
-                    .budget_tokens = keys.size("attention.indexer.top_k", max_width)};
+                    .budget_tokens = keys.size("attention.indexer.top_k", max_width),
+                    .block_cells = cells};
   keys.require(config.indexer.head_width >= 2 * config.rope.frequencies.size(), "attention.indexer.key_length",
                "must be at least rope.dimension_count");
   keys.require(cells > 1 && cells <= 256 && std::has_single_bit(cells) && config.indexer.budget_tokens % cells == 0,
@@ -214,9 +215,7 @@ NgramConfig read_ngram(const Keys& keys, const Config& config) {
 }
 
 uint32_t read_vocabulary_size(const gguf::Metadata& metadata) {
-  const size_t size = metadata.get<std::vector<std::string_view>>("tokenizer.ggml.tokens").size();
-  if (size == 0) throw gguf::Error(metadata.origin(), "the vocabulary is empty; convert the model again");
-  return static_cast<uint32_t>(size);
+  return static_cast<uint32_t>(metadata.get_or<std::vector<std::string_view>>("tokenizer.ggml.tokens", {}).size());
 }
 
 }  // namespace

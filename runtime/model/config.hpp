@@ -32,6 +32,7 @@ struct IndexerConfig {
   uint32_t heads = 0;
   uint32_t head_width = 0;
   uint32_t budget_tokens = 0;
+  uint32_t block_cells = 0;  // 0: no block has an indexer
 };
 
 struct DeltaConfig {
@@ -68,6 +69,10 @@ struct NgramConfig {
   [[nodiscard]] uint32_t heads() const { return (size - 1) * heads_per_order; }
 };
 
+// Published implementations of the draft head differ. With `whole`, one norm spans all streams of the incoming
+// residual, and token p is cell p - 1. With `per_stream`, each stream has its own, and token p is cell p.
+enum class DraftNorm : uint8_t { whole, per_stream };
+
 struct BlockKind {
   bool is_recurrent = false;
   uint32_t block_cells = 0;  // of sparse attention; 0: dense
@@ -78,7 +83,7 @@ struct Config {
   uint32_t layer_count = 0;       // of the trunk
   std::vector<BlockKind> blocks;  // the trunk's, then any draft blocks
   uint32_t width = 0;
-  uint32_t vocabulary_size = 0;
+  uint32_t vocabulary_size = 0;  // 0 in a file without a tokenizer, such as a draft head
   uint32_t trained_context = 0;
   float epsilon = 0;
 

@@ -7,6 +7,8 @@
 
 namespace strata::model {
 
+inline std::string block_prefix(size_t block) { return "blk." + std::to_string(block) + "."; }
+
 class LayerReader {
  public:
   // Tensor names get `prefix`, such as "blk.3.".

@@ -34,18 +34,18 @@ sdk::Program Lowering::trunk(const Batch& batch, const ExpertWiring& experts, co
     const bool is_last = layer + 1 == config.layer_count;
     residual = add_layer(b, model_.layers[layer], context, residual, is_last ? outputs.residual : nullptr);
   }
-  if (outputs.head.logits != nullptr) add_head(b, residual, outputs.head);
+  if (outputs.head.logits != nullptr) add_head(b, model_.output_reader, residual, outputs.head);
   return std::move(b.program);
 }
 
 sdk::Program Lowering::head(uint32_t rows, const void* residual, const HeadOutputs& outputs) const {
   ProgramBuilder b = start({.rows = rows, .sequences = 0});
-  add_head(b, b.floats(rows, model_.config.residual_width(), residual), outputs);
+  add_head(b, model_.output_reader, b.floats(rows, model_.config.residual_width(), residual), outputs);
   return std::move(b.program);
 }
 
-void Lowering::add_head(ProgramBuilder& b, Value residual, const HeadOutputs& outputs) const {
-  const Value x = read_residual(b, residual, model_.output_reader).x;
+void Lowering::add_head(ProgramBuilder& b, const Reader& reader, Value residual, const HeadOutputs& outputs) const {
+  const Value x = read_residual(b, residual, reader).x;
   b.argmax(b.matmul(x, model_.output, outputs.logits), outputs.best, outputs.probability);
 }
 
@@ -58,6 +58,49 @@ sdk::Program Lowering::commit(const Batch& batch, const std::byte* journals) con
     b.program.add(strata_op_state_commit{.state = state.delta, .journal = journal});
   }
   return std::move(b.program);
+}
+
+Value Lowering::add_draft_input(ProgramBuilder& b, uint32_t rows, const DraftInputs& inputs) const {
+  const Config& config = model_.config;
+  const DraftHead& head = draft_head();
+  const Value table = b.program.external(model_.embedding.type, config.vocabulary_size, config.width, inputs.embedding);
+  const Value tokens = b.program.external(STRATA_TYPE_I32, rows, 1, inputs.tokens);
+  const Value embedding = b.rms_norm(b.gather(table, 1, 1, tokens), head.embedding_norm, config.width);
+  const Value streams = b.rms_norm(b.floats(rows, config.residual_width(), inputs.residual), head.residual_norm,
+                                   inputs.norm == DraftNorm::whole ? config.residual_width() : config.width);
+  return b.matmul(b.interleave(embedding, streams), head.projection);
+}
+
+sdk::Program Lowering::draft_cells(const Batch& batch, const DraftInputs& inputs) const {
+  ProgramBuilder b = start(batch);
+  const Value streams = add_draft_input(b, batch.rows, inputs);
+  store_attention_cells(b, draft_head().layer, {model_.config, layout_.draft_layer, {}}, streams);
+  return std::move(b.program);
+}
+
+sdk::Program Lowering::draft(const Batch& batch, const DraftInputs& inputs, const strata_expert_place* places,
+                             const TrunkOutputs& outputs) const {
+  ProgramBuilder b = start(batch);
+  const ExpertWiring resident{.places = [&](uint32_t /*layer*/) { return places; }};
+  Value streams = add_draft_input(b, batch.rows, inputs);
+  streams = add_layer(b, draft_head().layer, {model_.config, layout_.draft_layer, resident}, streams, outputs.residual);
+  add_head(b, draft_head().output_reader, streams, outputs.head);
+  return std::move(b.program);
+}
+
+std::vector<strata_expert_place> Lowering::draft_places() const {
+  const DraftHead& head = draft_head();
+  const auto& mixture = std::get<Mixture>(head.layer.network);
+  std::vector<strata_expert_place> places;
+  for (size_t expert = 0; expert < mixture.router.rows; ++expert) {
+    const auto place = [&](const DraftHead::Experts& experts, const ExpertMatrices& matrices) {
+      // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): a place without a source is only read.
+      auto* first = static_cast<std::byte*>(const_cast<void*>(addresses_[experts.index]));
+      return first + experts.offset_bytes + expert * matrices.stride_bytes;
+    };
+    places.push_back({place(head.gate, mixture.gate), place(head.up, mixture.up), place(head.down, mixture.down)});
+  }
+  return places;
 }
 
 }  // namespace strata::model

@@ -29,6 +29,14 @@ struct TrunkOutputs {
   HeadOutputs head;               // optional
 };
 
+// What the draft head's cells take. The batch's inputs are its one strata_sequence alone.
+struct DraftInputs {
+  DraftNorm norm = DraftNorm::whole;
+  const void* embedding = nullptr;  // the whole table
+  const void* tokens = nullptr;     // I32 [rows]
+  const void* residual = nullptr;   // [rows, residual width], each of the position before its token
+};
+
 // Every address is the device's. To measure a program that will never run, any that is not null will do.
 class Lowering {
  public:
@@ -43,9 +51,21 @@ class Lowering {
   // Applies a trunk's journals for the rows that the batch's sequences keep.
   [[nodiscard]] sdk::Program commit(const Batch& batch, const std::byte* journals) const;
 
+  // Stores the draft head's keys and values for tokens that are known.
+  [[nodiscard]] sdk::Program draft_cells(const Batch& batch, const DraftInputs& inputs) const;
+  // Runs the whole draft head. `places` is a copy of draft_places() on the device.
+  [[nodiscard]] sdk::Program draft(const Batch& batch, const DraftInputs& inputs, const strata_expert_place* places,
+                                   const TrunkOutputs& outputs) const;
+  [[nodiscard]] std::vector<strata_expert_place> draft_places() const;
+  [[nodiscard]] const std::byte* zero_residual() const {
+    return static_cast<const std::byte*>(addresses_[draft_head().zero_residual.index]);
+  }
+
  private:
   [[nodiscard]] ProgramBuilder start(const Batch& batch) const;
-  void add_head(ProgramBuilder& b, Value residual, const HeadOutputs& outputs) const;
+  [[nodiscard]] const DraftHead& draft_head() const { return model_.draft_head.value(); }
+  void add_head(ProgramBuilder& b, const Reader& reader, Value residual, const HeadOutputs& outputs) const;
+  Value add_draft_input(ProgramBuilder& b, uint32_t rows, const DraftInputs& inputs) const;
 
   const Model& model_;
   const StateLayout& layout_;

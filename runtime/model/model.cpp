@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "runtime/model/draft_head.hpp"
 #include "runtime/model/layer_reader.hpp"
 
 namespace strata::model {
 namespace {
-
-std::string block_prefix(size_t block) { return fmt::format("blk.{}.", block); }
 
 std::vector<double> read_rope_frequencies(TensorReader& tensors, const RopeConfig& rope) {
   std::vector<double> frequencies = rope.frequencies;
@@ -71,11 +70,12 @@ std::vector<std::string> warn_of_unread(const TensorReader& tensors, const Confi
 
 }  // namespace
 
-Model::Model(const gguf::ModelFile& file) : config(read_config(file.metadata())) {
+Model::Model(const gguf::ModelFile& file, const gguf::ModelFile* draft_file) : config(read_config(file.metadata())) {
   TensorReader tensors(file);
   if (config.blocks.size() > config.layer_count && !tensors.has("blk.0.hc_attn_norm.weight") && config.streams > 1) {
     throw gguf::Error(file.path().string(), "this is a draft head without its model; pass the model's own file");
   }
+  if (config.vocabulary_size == 0) tensors.fail("it has no vocabulary (tokenizer.ggml.tokens)");
   const std::vector<double> frequencies = read_rope_frequencies(tensors, config.rope);
   rope_frequencies = weights.add_copy(std::as_bytes(std::span(frequencies)));
   embedding = tensors.matrix("token_embd.weight", config.vocabulary_size, config.width);
@@ -91,6 +91,7 @@ Model::Model(const gguf::ModelFile& file) : config(read_config(file.metadata()))
   output = tensors.has("output.weight") ? top.matrix("output", config.vocabulary_size, config.width)
                                         : weights.add(embedding);
   warnings = warn_of_unread(tensors, config);
+  if (draft_file != nullptr) draft_head = read_draft_head(*draft_file, config, weights);
 }
 
 }  // namespace strata::model

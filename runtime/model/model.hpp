@@ -75,9 +75,25 @@ struct Layer {
   std::variant<DenseNetwork, Mixture> network;
 };
 
-// It views `file`, which must outlive it. Throws gguf::Error.
+// The block that guesses the token after next. A cell of it takes a token and the residual of the position before.
+struct DraftHead {
+  // Where in the weight list a kind of expert matrix starts.
+  struct Experts {
+    uint32_t index = 0;
+    size_t offset_bytes = 0;
+  };
+
+  Weight embedding_norm, residual_norm, projection;
+  Layer layer;
+  Reader output_reader;
+  Experts gate, up, down;  // they never leave the device
+  Weight zero_residual;    // stands for the position before the first
+};
+
+// It views the files, which must outlive it. Throws gguf::Error.
 struct Model {
-  explicit Model(const gguf::ModelFile& file);
+  // `draft_file`, which may be `file`, adds its draft head.
+  explicit Model(const gguf::ModelFile& file, const gguf::ModelFile* draft_file = nullptr);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
 
@@ -87,6 +103,7 @@ struct Model {
   std::vector<Layer> layers;
   Reader output_reader;
   Weight output;
+  std::optional<DraftHead> draft_head;
 
   // These two stay on the host.
   Matrix embedding;

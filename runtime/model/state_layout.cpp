@@ -55,6 +55,7 @@ LayerState claim_layer(StateLayout& layout, const Config& config, const Layer& l
 
 StateLayout::StateLayout(const Model& model, CacheTypes types) {
   for (const Layer& layer : model.layers) layers.push_back(claim_layer(*this, model.config, layer, types));
+  if (model.draft_head) draft_layer = claim_layer(*this, model.config, model.draft_head->layer, types);
   last_residual_offset_bytes = claim(state_bytes, sizeof(float) * model.config.residual_width());
 }
 

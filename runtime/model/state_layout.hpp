@@ -49,6 +49,7 @@ struct StateLayout {
   StateLayout(const Model& model, CacheTypes types);
 
   std::vector<LayerState> layers;
+  LayerState draft_layer;
   size_t last_residual_offset_bytes = 0;  // the residual that left the trunk at the latest position
   size_t state_bytes = 0;                 // of one sequence; a multiple of 256, like the next two
   size_t page_bytes = 0;                  // page_cells cells of all layers

@@ -20,6 +20,7 @@ SequenceStore::SequenceStore(const backend::Device& device, backend::Queue& queu
       memory_(memory),
       state_bytes_(layout.state_bytes),
       slot_bytes_(fixed_bytes(layout, 1, tiers.plan().max_context)),
+      host_pages_(device, STRATA_MEMORY_PINNED, tiers.plan().host_kv_pages * layout.page_bytes),
       table_staging_(device, STRATA_MEMORY_PINNED, table_bytes(tiers.plan().max_context)),
       pages_(slots) {}
 
@@ -31,11 +32,18 @@ void SequenceStore::resize(Slot slot, uint32_t cells) {
   for (; pages.size() > wanted; pages.pop_back()) is_taken_[pages.back()] = false;
   while (pages.size() < wanted) pages.push_back(take_page());
   while (!is_taken_.empty() && !is_taken_.back()) is_taken_.pop_back();
-  tiers_.resize_kv(std::min(arena_pages(), tiers_.plan().max_kv_pages));
+  tiers_.resize_kv(std::min(static_cast<uint32_t>(is_taken_.size()), tiers_.plan().max_kv_pages));
 
   void** staged = table_staging_.as<void*>();
   for (size_t index = 0; index < wanted; ++index) staged[index] = page(slot, index);
   queue_.copy(static_cast<void*>(table(slot)), static_cast<void*>(staged), wanted * sizeof(void*));
+}
+
+std::byte* SequenceStore::page(Slot slot, size_t index) const {
+  const plan::MemoryPlan& plan = tiers_.plan();
+  const uint32_t page = pages_[slot][index];
+  if (page < plan.max_kv_pages) return tiers_.kv_page(page);
+  return host_pages_.data() + (page - plan.max_kv_pages) * plan.page_bytes;
 }
 
 // The lowest, so that K/V takes as little from the expert cache as it can.

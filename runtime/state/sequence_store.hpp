@@ -25,12 +25,14 @@ class SequenceStore {
   // Gives the sequence exactly the pages for `cells` cells. Those that it keeps stay as they are. When that changes
   // the arena, it waits for the queue and ends the tiers' loan.
   void resize(Slot slot, uint32_t cells);
+  // The same, but it never takes pages away.
+  void reserve(Slot slot, uint32_t cells) {
+    if (model::pages_for(cells) > pages_[slot].size()) resize(slot, cells);
+  }
 
   [[nodiscard]] std::byte* state(Slot slot) const { return memory_ + slot * slot_bytes_; }
-  [[nodiscard]] std::byte* page(Slot slot, size_t index) const { return tiers_.kv_page(pages_[slot][index]); }
+  [[nodiscard]] std::byte* page(Slot slot, size_t index) const;
   [[nodiscard]] strata_sequence describe(Slot slot, uint32_t first_row, uint32_t rows, uint32_t first_position) const;
-  // Up to the highest page in use.
-  [[nodiscard]] uint32_t arena_pages() const { return static_cast<uint32_t>(is_taken_.size()); }
 
  private:
   [[nodiscard]] void** table(Slot slot) const { return reinterpret_cast<void**>(state(slot) + state_bytes_); }
@@ -41,6 +43,7 @@ class SequenceStore {
   std::byte* memory_;  // for each slot its state, then its page table
   size_t state_bytes_;
   size_t slot_bytes_;
+  backend::Buffer host_pages_;  // those past the arena's last
   backend::Buffer table_staging_;
   std::vector<std::vector<uint32_t>> pages_;  // by slot, in the order of positions
   std::vector<bool> is_taken_;

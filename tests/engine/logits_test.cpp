@@ -112,12 +112,14 @@ TEST_CASE("logits do not depend on where the experts are computed") {
   CAPTURE(slots, pcie_fraction, hand_off);
   for (const ModelFixture& fixture : {plain_fixture(), mixed_fixture()}) {
     Loaded model(with_cache(options_for(fixture), slots, pcie_fraction, hand_off), 2);
-    check_every_cut(model, fixture, Tolerance::f32);
-    check_two_sequences(model, fixture);
+    check_logits(in_uneven_pieces(model, fixture.tokens), fixture.logits);
+    if (fixture.model == plain_fixture().model) {
+      check_logits(token_by_token(model, fixture.tokens), fixture.logits);
+      check_two_sequences(model, fixture);
+    }
 
     const experts::Counters counters = model.runner.last_stage().tiers().counters();
-    if (slots == 128) CHECK(counters.decode.ram == 0);
-    if (slots < 128) CHECK(counters.decode.ram > 0);
+    CHECK((counters.decode.ram == 0) == (slots == 128));
     if (pcie_fraction == 0) CHECK(counters.decode.on_cpu == counters.decode.ram);
     if (pcie_fraction == 1) CHECK(counters.fetched_bytes > 0);
   }

@@ -1,0 +1,1 @@
+strata_library(engine strata_state strata_text)

@@ -1,0 +1,76 @@
+// The draft head on a device. It keeps its cells up with each sequence, and chains guesses without the host.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "runtime/engine/blueprint.hpp"
+#include "runtime/engine/input_packer.hpp"
+#include "runtime/engine/program_cache.hpp"
+
+namespace strata::engine {
+
+struct Guesses {
+  std::span<const Token> tokens;
+  std::span<const float> probabilities;  // as the head sees them
+};
+
+// All residuals are in device memory. Unless a call says otherwise, it only enqueues work.
+class DraftChain {
+ public:
+  // What it shares with its stage, all of which must outlive it.
+  struct Home {
+    const Blueprint& blueprint;
+    const backend::Device& device;
+    const model::Lowering& lowering;
+    backend::Queue& queue;
+    state::SequenceStore& sequences;
+    ProgramCache& programs;
+    std::byte* memory;  // laid out as `fixed` says
+    const FixedLayout& fixed;
+  };
+
+  // With `in_place`, a host device reads the embedding from the mapped file.
+  DraftChain(const Home& home, bool in_place);
+
+  // Adds the cells of a window's worth of tokens at most. `before` is the residual of the position before the first,
+  // and `residual` has those of the tokens themselves. Each sequence may do so once until the queue is synchronised.
+  void absorb(const Feed& feed, const std::byte* before, const std::byte* residual);
+  // The same for any number, with the chunk's part of the loan as its workspace. It waits for the queue.
+  void absorb_chunk(const Feed& feed, const std::byte* before, const std::byte* residual,
+                    std::span<std::byte> workspace);
+
+  // Guesses the `depth` tokens after `next`, which will follow the sequence's `cells` tokens. It waits for the queue.
+  Guesses guess(state::Slot slot, uint32_t cells, const std::byte* last_residual, Token next, uint32_t depth);
+
+  // `guess`, link by link. Link i reads tokens()[i], writes tokens()[i + 1], and leaves its logits in the stage's row
+  // 0.
+  void begin(state::Slot slot, uint32_t cells, const std::byte* last_residual, uint32_t depth);
+  void launch_link(uint32_t link);
+  [[nodiscard]] std::span<Token> tokens() const { return staging().chain_tokens; }
+
+ private:
+  // In pinned memory.
+  struct Staging {
+    std::array<strata_sequence, model::max_window_rows> chain_sequences;
+    std::array<Token, model::max_window_rows> chain_tokens;
+    std::array<float, model::max_window_rows> chain_probabilities;
+  };
+
+  [[nodiscard]] Staging& staging() const { return *staging_.as<Staging>(); }
+  [[nodiscard]] DraftCellInputs* cell_inputs() const;
+  [[nodiscard]] model::DraftInputs inputs(const void* tokens, const void* residual) const;
+  [[nodiscard]] sdk::Program lower_cells(uint32_t rows, const void* residual) const;
+  void upload_cell_inputs(const Feed& feed);
+
+  Home home_;
+  size_t row_bytes_;
+  uint32_t skipped_tokens_;  // at the start of a sequence, that have no cell
+  backend::Buffer pinned_embedding_;
+  const void* embedding_;
+  backend::Buffer staging_;
+  backend::Buffer cell_staging_;  // DraftCellInputs, by slot
+  uint32_t chain_position_limit_ = 0;
+};
+
+}  // namespace strata::engine

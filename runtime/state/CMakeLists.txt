@@ -1,0 +1,1 @@
+strata_library(state strata_backend strata_model strata_experts)

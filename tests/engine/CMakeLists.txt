@@ -1,0 +1,2 @@
+strata_tests(engine strata_engine)
+add_dependencies(test_engine strata_cpu_plugin)
