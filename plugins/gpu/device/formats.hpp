@@ -1,0 +1,106 @@
+// From a type's number to its decoder.
+#pragma once
+
+#include "plugins/gpu/device/float_formats.hpp"
+#include "plugins/gpu/device/k_formats.hpp"
+#include "plugins/gpu/device/rows.hpp"
+#include "plugins/gpu/device/scalar_formats.hpp"
+#include "plugins/gpu/device/vector_formats.hpp"
+
+namespace strata::gpu {
+
+template <class... Formats>
+struct FormatList {
+  // Calls `use(Format{})` for the format of that type, if it is listed.
+  template <class Use>
+  STRATA_INLINE static void visit(strata_type type, Use use) {
+    static_cast<void>(((type == Formats::type && (use(Formats{}), true)) || ...));
+  }
+};
+
+using ScalarFormats =
+    FormatList<FormatQ20, FormatQ40, FormatQ41, FormatQ50, FormatQ51, FormatQ80, FormatIq4Nl, FormatIq4Xs, FormatMxfp4>;
+using KFormats = FormatList<FormatQ2K, FormatQ3K, FormatQ4K, FormatQ5K, FormatQ6K>;
+using VectorFormats =
+    FormatList<FormatIq1S, FormatIq1M, FormatIq2Xxs, FormatIq2Xs, FormatIq2S, FormatIq3Xxs, FormatIq3S>;
+
+template <class Use>
+STRATA_INLINE void visit_quant_format(strata_type type, Use use) {
+  ScalarFormats::visit(type, use);
+  KFormats::visit(type, use);
+  VectorFormats::visit(type, use);
+}
+
+// Writes group `group` of a row in any format as F32, with zeros past the row's `width`.
+STRATA_INLINE void decode_to_floats(strata_type type, const uint8_t* row, uint32_t width, uint32_t group, float* out) {
+  if (is_float_type(type)) {
+    for (uint32_t i = 0, column = group * group_size; i < group_size; ++i, ++column) {
+      if (column >= width) {
+        out[i] = 0;
+      } else if (type == STRATA_TYPE_F32) {
+        out[i] = load<float>(row + 4 * size_t{column});
+      } else {
+        const auto bits = load<uint16_t>(row + 2 * size_t{column});
+        out[i] = type == STRATA_TYPE_F16 ? from_f16(bits) : from_bf16(bits);
+      }
+    }
+    return;
+  }
+  Group decoded{};
+  visit_quant_format(type, [&](auto format) {
+    using Format = decltype(format);
+    decoded = decode_group<Format>(fetch_group<Format>(row, group), group);
+    if constexpr (!Format::has_bias) decoded.bias[0] = decoded.bias[1] = -0.0F;  // keeps the sign of a zero
+    if constexpr (Format::parts == 1) {
+      decoded.scale[1] = decoded.scale[0];
+      decoded.bias[1] = decoded.bias[0];
+    }
+  });
+  STRATA_UNROLL
+  for (uint32_t i = 0; i < group_size; ++i) {
+    const auto code = static_cast<float>(static_cast<int8_t>(decoded.codes.at[i / 4] >> i % 4 * 8));
+    out[i] = decoded.scale[i / 16] * code + decoded.bias[i / 16];
+  }
+}
+
+// Adds one lane's share of a quantised row's products with the first `count` of the rows `x_rows` of x.
+// `lanes` lanes share the row.
+template <int Tokens>
+STRATA_INLINE void add_quant_dots(strata_type type, const uint8_t* row, uint32_t lane, uint32_t lanes, const Rows& x,
+                                  const uint32_t (&x_rows)[Tokens], uint32_t count, float (&sums)[Tokens]) {
+  const uint32_t groups = x.width / group_size;
+  visit_quant_format(type, [&](auto format) {
+    using Format = decltype(format);
+    constexpr int part_words = 8 / Format::parts;
+    STRATA_UNROLL_BY(1)
+    for (uint32_t group = lane; group < groups; group += lanes) {
+      const Group weights = decode_group<Format>(fetch_group<Format>(row, group), group);
+      STRATA_UNROLL
+      for (uint32_t t = 0; t < Tokens; ++t) {
+        if (t > 0 && t >= count) break;
+        const size_t x_group = size_t{x_rows[t]} * groups + group;
+        const auto codes = load_words<8, 16>(x.codes + x_group * group_size);
+        const GroupScale scale = x.scales[x_group];
+        float unscaled = 0;
+        STRATA_UNROLL
+        for (int part = 0; part < Format::parts; ++part) {
+          int products = 0;
+          int code_sum = 0;
+          STRATA_UNROLL
+          for (int i = part * part_words; i < (part + 1) * part_words; ++i) {
+            products = vendor::dot4(weights.codes.at[i], codes.at[i], products);
+            if constexpr (Format::has_bias && Format::parts == 2)
+              code_sum = vendor::dot4(each_byte, codes.at[i], code_sum);
+          }
+          unscaled += weights.scale[part] * static_cast<float>(products);
+          if constexpr (Format::has_bias && Format::parts == 2)
+            unscaled += weights.bias[part] * static_cast<float>(code_sum);
+        }
+        sums[t] += scale.step * unscaled;
+        if constexpr (Format::has_bias && Format::parts == 1) sums[t] += weights.bias[0] * scale.sum;
+      }
+    }
+  });
+}
+
+}  // namespace strata::gpu

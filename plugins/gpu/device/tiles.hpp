@@ -1,0 +1,109 @@
+// Warp-wide products of small tiles in shared memory: the vendor's matrix units, or their portable twin.
+//
+// TileA is 16 rows and TileB 8 rows of 32 bytes, at addresses and strides that are multiples of 16. Of their
+// 16 x 8 dot products, a lane's sums[i] is that of A's row tile_row(i) and B's row tile_column(i).
+#pragma once
+
+#include "plugins/gpu/device/math.hpp"
+#include "plugins/gpu/device/warp.hpp"
+#include "plugins/gpu/device/words.hpp"
+
+namespace strata::gpu {
+
+STRATA_INLINE uint32_t tile_row(uint32_t i) { return lane_index() / 4 + i / 2 * 8; }
+STRATA_INLINE uint32_t tile_column(uint32_t i) { return lane_index() % 4 * 2 + i % 2; }
+
+namespace portable {
+
+// Each lane holds the two rows that its sums need, whole.
+struct TileA {
+  Words<8> rows[2];
+
+  STRATA_INLINE static TileA filled(uint32_t word) {
+    const Words<8> row{{word, word, word, word, word, word, word, word}};
+    return {{row, row}};
+  }
+
+  STRATA_INLINE void load(const uint8_t* tile, uint32_t stride_bytes) {
+    rows[0] = load_words<8, 16>(tile + tile_row(0) * stride_bytes);
+    rows[1] = load_words<8, 16>(tile + tile_row(2) * stride_bytes);
+  }
+};
+
+struct TileB {
+  Words<8> rows[2];
+
+  STRATA_INLINE void load(const uint8_t* tile, uint32_t stride_bytes) {
+    rows[0] = load_words<8, 16>(tile + tile_column(0) * stride_bytes);
+    rows[1] = load_words<8, 16>(tile + tile_column(1) * stride_bytes);
+  }
+
+  // From 16 rows of 8 16-bit values.
+  STRATA_INLINE void load_transposed(const uint8_t* tile, uint32_t stride_bytes) {
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < 8; ++i) {
+      const auto even = gpu::load<uint32_t>(tile + 2 * i * stride_bytes + 2 * tile_column(0));
+      const auto odd = gpu::load<uint32_t>(tile + (2 * i + 1) * stride_bytes + 2 * tile_column(0));
+      rows[0].at[i] = vendor::pick_bytes(even, odd, 0x5410);
+      rows[1].at[i] = vendor::pick_bytes(even, odd, 0x7632);
+    }
+  }
+};
+
+// sums[i] = add(a's word, b's word, sums[i]) over the words from `first` to `end`.
+template <class Sum, class Add>
+STRATA_INLINE void multiply_words(Sum (&sums)[4], const TileA& a, const TileB& b, int first, int end, Add add) {
+  STRATA_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    STRATA_UNROLL
+    for (int word = first; word < end; ++word) sums[i] = add(a.rows[i / 2].at[word], b.rows[i % 2].at[word], sums[i]);
+  }
+}
+
+// sums = start + the products of signed bytes, over one of `Parts` equal parts of the 32.
+template <int Parts>
+STRATA_INLINE void multiply_i8(int (&sums)[4], const TileA& a, const TileB& b, int part, int start) {
+  sums[0] = sums[1] = sums[2] = sums[3] = start;
+  multiply_words(sums, a, b, part * 8 / Parts, (part + 1) * 8 / Parts,
+                 [](uint32_t x, uint32_t y, int sum) { return vendor::dot4(x, y, sum); });
+}
+
+// The float products add to `sums`.
+STRATA_INLINE void multiply_f16(float (&sums)[4], const TileA& a, const TileB& b) {
+  multiply_words(sums, a, b, 0, 8, [](uint32_t x, uint32_t y, float sum) {
+    return sum + from_f16(x) * from_f16(y) + from_f16(x >> 16) * from_f16(y >> 16);
+  });
+}
+
+STRATA_INLINE void multiply_bf16(float (&sums)[4], const TileA& a, const TileB& b) {
+  multiply_words(sums, a, b, 0, 8, [](uint32_t x, uint32_t y, float sum) {
+    return sum + from_bf16(x) * from_bf16(y) + from_bf16(x >> 16) * from_bf16(y >> 16);
+  });
+}
+
+STRATA_INLINE void multiply_f32(float (&sums)[4], const TileA& a, const TileB& b) {
+  multiply_words(sums, a, b, 0, 8,
+                 [](uint32_t x, uint32_t y, float sum) { return sum + __uint_as_float(x) * __uint_as_float(y); });
+}
+
+// A copy to shared memory, aligned to its size, that is done for this thread after finish_copies().
+template <int Bytes>
+STRATA_INLINE void start_copy(void* to_shared, const void* from) {
+  if constexpr (Bytes == 16) {
+    store(to_shared, load<uint4>(from));
+  } else {
+    store(to_shared, load<uint2>(from));
+  }
+}
+
+STRATA_INLINE void finish_copies() {}
+
+}  // namespace portable
+
+#ifdef STRATA_GPU_MATRIX_UNITS
+namespace tiles = vendor;
+#else
+namespace tiles = portable;
+#endif
+
+}  // namespace strata::gpu

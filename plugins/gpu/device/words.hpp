@@ -1,0 +1,113 @@
+// Loads of packed bytes, and arithmetic on the four bytes of a word.
+#pragma once
+
+#include <cstdint>
+
+#include "plugins/gpu/vendor.hpp"
+
+namespace strata::gpu {
+
+template <int Count>
+struct Words {
+  uint32_t at[Count];
+};
+
+template <class Element>
+STRATA_INLINE Element load(const void* address) {
+  return *static_cast<const Element*>(address);
+}
+
+template <class Element>
+STRATA_INLINE void store(void* address, Element element) {
+  *static_cast<Element*>(address) = element;
+}
+
+// Reads `Count` words from a multiple of `Alignment`, with the widest loads that allows. Below 4, it reads the
+// aligned words that hold them.
+template <int Count, int Alignment>
+STRATA_INLINE Words<Count> load_words(const uint8_t* address) {
+  Words<Count> words;
+  if constexpr (Alignment >= 16 && Count % 4 == 0) {
+    STRATA_UNROLL
+    for (int i = 0; i < Count; i += 4) {
+      const auto four = load<uint4>(address + 4 * i);
+      words.at[i] = four.x;
+      words.at[i + 1] = four.y;
+      words.at[i + 2] = four.z;
+      words.at[i + 3] = four.w;
+    }
+  } else if constexpr (Alignment >= 8 && Count % 2 == 0) {
+    STRATA_UNROLL
+    for (int i = 0; i < Count; i += 2) {
+      const auto two = load<uint2>(address + 4 * i);
+      words.at[i] = two.x;
+      words.at[i + 1] = two.y;
+    }
+  } else if constexpr (Alignment >= 4) {
+    STRATA_UNROLL
+    for (int i = 0; i < Count; ++i) words.at[i] = load<uint32_t>(address + 4 * i);
+  } else {
+    const auto skew = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(address) % 4);
+    words = load_words<Count, 4>(address - skew);
+    const uint32_t last = skew != 0 ? load<uint32_t>(address - skew + 4 * Count) : 0;
+    STRATA_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      words.at[i] = vendor::shift_pair(words.at[i], i + 1 < Count ? words.at[i + 1] : last, 8 * skew);
+    }
+  }
+  return words;
+}
+
+template <int Count>
+STRATA_INLINE void store_words(uint8_t* address, const Words<Count>& words) {
+  STRATA_UNROLL
+  for (int i = 0; i < Count; i += 4) {
+    store(address + 4 * i, uint4{words.at[i], words.at[i + 1], words.at[i + 2], words.at[i + 3]});
+  }
+}
+
+inline constexpr uint32_t each_byte = 0x01010101;
+
+STRATA_INLINE uint32_t bit_field(uint32_t word, uint32_t first_bit, uint32_t bits) {
+  return word >> first_bit & ((1U << bits) - 1);
+}
+
+// The same field of each byte.
+STRATA_INLINE uint32_t byte_fields(uint32_t word, uint32_t first_bit, uint32_t bits) {
+  return word >> first_bit & ((1U << bits) - 1) * each_byte;
+}
+
+// Bit i of the low four goes to the lowest bit of byte i.
+STRATA_INLINE uint32_t spread_bits(uint32_t bits) { return (bits & 15) * 0x00204081 & each_byte; }
+
+// Subtracts from each byte; both are below 128.
+STRATA_INLINE uint32_t subtract_bytes(uint32_t word, uint32_t amount) {
+  return (word + (128 - amount) * each_byte) ^ 0x80808080;
+}
+
+// Negates byte i where bit i is set. No byte is 0, so nothing carries.
+STRATA_INLINE uint32_t negate_bytes(uint32_t word, uint32_t bits) {
+  const uint32_t ones = spread_bits(bits);
+  return (word ^ ones * 255) + ones;
+}
+
+// The whole block copies; both addresses are multiples of 16. Several loads are in flight per
+// thread, as the source may lie across the bus.
+STRATA_INLINE void block_copy(uint8_t* to, const uint8_t* from, size_t bytes) {
+  constexpr uint32_t in_flight = 4;
+  const size_t count = bytes / 16;
+  for (size_t first = threadIdx.x; first < count; first += size_t{in_flight} * blockDim.x) {
+    uint4 pieces[in_flight] = {};
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < in_flight; ++i) {
+      if (first + i * blockDim.x < count) pieces[i] = load<uint4>(from + 16 * (first + i * blockDim.x));
+    }
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < in_flight; ++i) {
+      if (first + i * blockDim.x < count) store(to + 16 * (first + i * blockDim.x), pieces[i]);
+    }
+  }
+  if (16 * count + threadIdx.x < bytes) to[16 * count + threadIdx.x] = from[16 * count + threadIdx.x];
+}
+
+}  // namespace strata::gpu

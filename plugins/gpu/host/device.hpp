@@ -1,0 +1,35 @@
+// A GPU and its memory.
+#pragma once
+
+#include <strata/plugin.h>
+
+#include <span>
+
+#include "plugins/gpu/vendor.hpp"
+
+namespace strata::gpu {
+
+uint32_t count_devices();
+strata_device_info describe_device(uint32_t index);
+
+class Device {
+ public:
+  Device(uint32_t index, std::span<const strata_option> options);
+
+  // The vendor's calls act on the calling thread's current device.
+  void make_current() const;
+  [[nodiscard]] uint32_t multiprocessors() const { return multiprocessors_; }
+
+  [[nodiscard]] strata_memory_info query_memory(uint64_t bytes_to_pin) const;
+  [[nodiscard]] void* allocate(strata_memory_kind kind, uint64_t bytes) const;
+  void release(strata_memory_kind kind, void* address) const;
+  [[nodiscard]] void* pin(void* address, uint64_t bytes) const;
+  void unpin(void* address) const;
+
+ private:
+  int index_;
+  uint32_t multiprocessors_ = 0;
+  uint64_t context_bytes_ = 0;
+};
+
+}  // namespace strata::gpu

@@ -1,0 +1,65 @@
+// Queues, events and prepared programs: the vendor's streams, events and graphs.
+#pragma once
+
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+#include "plugins/gpu/host/device.hpp"
+#include "plugins/gpu/host/status.hpp"
+#include "plugins/gpu/lowering/lowering.hpp"
+
+namespace strata::gpu {
+
+template <class Handle, vendor::Status (*Destroy)(Handle)>
+struct Destroyer {
+  void operator()(Handle handle) const { succeeded(Destroy(handle)); }
+};
+
+// Owns one of the vendor's handles.
+template <class Handle, vendor::Status (*Destroy)(Handle)>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, Destroy>>;
+
+class Event {
+ public:
+  explicit Event(const Device& device);
+  void wait() const;
+  [[nodiscard]] vendor::Event handle() const { return event_.get(); }
+
+ private:
+  Owned<vendor::Event, STRATA_GPU_API(EventDestroy)> event_;
+};
+
+class Executable {
+ public:
+  Executable(const Device& device, const sdk::Program& program, std::span<std::byte> workspace);
+  void launch(vendor::Stream stream, uint32_t segment, uint32_t wave) const;
+
+ private:
+  using Graph = Owned<vendor::GraphExec, STRATA_GPU_API(GraphExecDestroy)>;
+  static Graph capture(vendor::Stream stream, const Segment& segment);
+
+  std::vector<Segment> segments_;
+  std::vector<Graph> graphs_;  // by segment; null where kernels are launched one by one
+};
+
+class Queue {
+ public:
+  explicit Queue(const Device& device);
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue();
+
+  void copy(void* to, const void* from, uint64_t bytes);
+  void synchronize();
+  void record(const Event& event);
+  void wait(const Event& event);
+  void launch(const Executable& executable, uint32_t segment, uint32_t wave);
+  [[nodiscard]] vendor::Stream handle() const { return stream_.get(); }
+
+ private:
+  const Device& device_;
+  Owned<vendor::Stream, STRATA_GPU_API(StreamDestroy)> stream_;
+};
+
+}  // namespace strata::gpu

@@ -1,0 +1,199 @@
+// `experts` and `join`: groups the (row, choice) pairs by expert, multiplies the groups, and sums the results.
+#include "plugins/gpu/device/words.hpp"
+#include "plugins/gpu/lowering/ops.hpp"
+#include "plugins/gpu/products/products.hpp"
+
+namespace strata::gpu {
+namespace {
+
+constexpr uint32_t grouping_threads = 512;
+constexpr uint32_t most_experts = 4096;
+constexpr uint32_t join_threads = 256;
+constexpr uint32_t not_on_device = ~0U;
+
+struct Grouping {
+  const uint32_t* choices;  // [pairs]
+  const strata_expert_place* places;
+  ExpertGroups groups;
+  uint8_t* host_marks;  // [pairs]
+  uint32_t pairs;
+  uint32_t expert_count;
+  Mailbox mailbox;
+  uint32_t wave;
+};
+
+// The host may have written it while this kernel ran.
+STRATA_INLINE ExpertTile read_place(const strata_expert_place& place) {
+  const auto* words = reinterpret_cast<const uint64_t*>(&place);
+  const auto address = [&](int index) {
+    return reinterpret_cast<uint8_t*>(vendor::load_coherent(words + index));  // NOLINT(performance-no-int-to-ptr)
+  };
+  return {address(0), address(1), address(2), address(3), 0, 0, vendor::load_coherent(&place.wave)};
+}
+
+// One block, for all waves. The order of tiles and of pairs varies, but no result depends on it.
+// Shared: for each expert its pairs' count, and later its next free slot.
+STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
+  if (with.wave != 0) return;
+  auto* of_expert = reinterpret_cast<uint32_t*>(vendor::dynamic_shared());
+  __shared__ uint32_t slot_count;
+  __shared__ uint32_t tile_count;
+  const auto expert_of = [&](uint32_t pair) { return min(with.choices[pair], with.expert_count - 1); };
+  for (uint32_t expert = threadIdx.x; expert < with.expert_count; expert += grouping_threads) of_expert[expert] = 0;
+  if (threadIdx.x == 0) slot_count = tile_count = 0;
+  __syncthreads();
+  STRATA_UNROLL_BY(8)
+  for (uint32_t pair = threadIdx.x; pair < with.pairs; pair += grouping_threads)
+    atomicAdd(&of_expert[expert_of(pair)], 1U);
+  __syncthreads();
+
+  const bool has_places = with.mailbox.wait(&strata_mailbox::placed);
+  for (uint32_t expert = threadIdx.x; expert < with.expert_count; expert += grouping_threads) {
+    const uint32_t count = of_expert[expert];
+    of_expert[expert] = not_on_device;
+    if (count == 0 || !has_places) continue;
+    ExpertTile tile = read_place(with.places[expert]);
+    if (tile.wave == STRATA_WAVE_HOST) continue;
+    const uint32_t first_slot = atomicAdd(&slot_count, count);
+    ExpertTile* next_tile = with.groups.tiles + atomicAdd(&tile_count, ceil_div(count, tile_tokens));
+    of_expert[expert] = first_slot;
+    for (uint32_t done = 0; done < count; done += tile_tokens, tile.source = nullptr) {
+      tile.first_slot = first_slot + done;
+      tile.count = min(count - done, tile_tokens);
+      *next_tile++ = tile;
+    }
+  }
+  __syncthreads();
+  for (uint32_t i = tile_count + threadIdx.x; i < with.groups.tile_limit; i += grouping_threads)
+    with.groups.tiles[i] = {};
+  STRATA_UNROLL_BY(8)
+  for (uint32_t pair = threadIdx.x; pair < with.pairs; pair += grouping_threads) {
+    uint32_t& next_slot = of_expert[expert_of(pair)];
+    const bool is_on_host = atomicAdd(&next_slot, 0U) == not_on_device;
+    with.host_marks[pair] = is_on_host ? 1 : 0;
+    if (!is_on_host) with.groups.pair_of_slot[atomicAdd(&next_slot, 1U)] = pair;
+  }
+}
+
+// Grid: (tiles, the three matrices).
+STRATA_KERNEL(grouping_threads, 1) fetch_experts(const ExpertProducts with) {
+  const ExpertTile tile = with.groups.tiles[blockIdx.x];
+  if (tile.source == nullptr || tile.wave != with.wave) return;
+  uint8_t* matrix = blockIdx.y == 0 ? tile.gate : (blockIdx.y == 1 ? tile.up : tile.down);
+  const Matrix shape = blockIdx.y == 2 ? with.down : with.gate_up;
+  block_copy(matrix, tile.source + (matrix - tile.gate), size_t{shape.rows} * shape.row_bytes);
+}
+
+struct Join {
+  Rows results;
+  const float* host_results;
+  const uint8_t* host_marks;  // null if the host computes nothing
+  const float* weights;
+  const float* shared;
+  const float* shared_gate;
+  Rows out;
+  uint32_t choices_per_row;
+  Mailbox mailbox;
+};
+
+// Grid: (rows, blocks of columns).
+STRATA_KERNEL(join_threads, 1) join_results(const Join with) {
+  const uint32_t row = blockIdx.x;
+  const uint32_t width = with.out.width;
+  const uint32_t column = min(blockIdx.y * join_threads + threadIdx.x, width - 1);
+  const size_t first_pair = size_t{row} * with.choices_per_row;
+  const uint32_t on_host = vendor::ballot(with.host_marks != nullptr && lane_index() < with.choices_per_row &&
+                                          with.host_marks[first_pair + lane_index()] != 0);
+  float shared = with.shared != nullptr ? with.shared[size_t{row} * width + column] : 0.0F;
+  if (with.shared_gate != nullptr) shared *= sigmoid(with.shared_gate[row]);
+  if (on_host != 0 && !with.mailbox.wait(&strata_mailbox::finished)) return;
+
+  // All loads of a batch are in flight before the first is used.
+  constexpr uint32_t batch = 10;
+  float sum = 0;
+  for (uint32_t first = 0; first < with.choices_per_row; first += batch) {
+    uint32_t bits[batch] = {};
+    float weights[batch] = {};
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < batch; ++i) {
+      const size_t at = (first_pair + first + i) * width + column;
+      if (first + i >= with.choices_per_row) break;
+      weights[i] = with.weights[first_pair + first + i];
+      if ((on_host >> (first + i) & 1) != 0) {
+        bits[i] = vendor::load_coherent(reinterpret_cast<const uint32_t*>(with.host_results + at));
+      } else {
+        bits[i] = with.results.bf16 != nullptr ? with.results.bf16[at] : __float_as_uint(with.results.f32[at]);
+      }
+    }
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < batch; ++i) {
+      const bool is_bf16 = with.results.bf16 != nullptr && (on_host >> first >> i & 1) == 0;
+      sum = fmaf(weights[i], __uint_as_float(is_bf16 ? bits[i] << 16 : bits[i]), sum);
+    }
+  }
+  with.out.put(row, blockIdx.y * join_threads + threadIdx.x, sum + shared);
+}
+
+ExpertGroups group_by_expert(Lowering& to, const strata_op_experts& op) {
+  require(op.expert_count <= most_experts, "experts", "at most " + std::to_string(most_experts) + " experts per layer");
+  const strata_value& choices = to.value(op.choices);
+  const uint32_t pairs = choices.rows * choices.columns;
+  const uint32_t tile_limit = std::min(pairs, op.expert_count + pairs / tile_tokens);
+  const ExpertGroups groups{to.scratch<ExpertTile>(tile_limit), to.scratch<uint32_t>(pairs), tile_limit,
+                            choices.columns};
+  to.launch(group_pairs, {1}, grouping_threads,
+            Grouping{to.data<uint32_t>(op.choices), op.places, groups, to.host_marks(op.results, true), pairs,
+                     op.expert_count, to.open_post()},
+            op.expert_count * sizeof(uint32_t));
+  return groups;
+}
+
+}  // namespace
+
+void lower(Lowering& to, const strata_op_experts& op) {
+  const strata_value& x = to.value(op.x);
+  ExpertProducts experts{.gate_up = Matrix::of(nullptr, op.gate_up_type, op.expert_width, x.columns),
+                         .down = Matrix::of(nullptr, op.down_type, x.columns, op.expert_width)};
+  const Form x_form = tiled_input_form(to, experts.gate_up);
+  const Form hidden_form = tiled_input_form(to, experts.down);
+  const bool is_quantised = x_form == Form::quantised && hidden_form == Form::quantised;
+  const bool is_window = x.rows <= window_rows_limit;
+  experts.x = to.input(op.x, x_form);
+  experts.groups = group_by_expert(to, op);
+  experts.hidden = to.scratch_rows(to.value(op.results).rows, op.expert_width, hidden_form);
+  // The results are a prompt's largest buffer. Beside 8-bit activations, BF16 loses little.
+  const auto* join = to.only_reader<strata_op_join>(op.results);
+  const bool is_narrowed = is_quantised && !is_window && join != nullptr && join->results == op.results;
+  experts.results = to.output_as(op.results, is_narrowed ? Form::bf16 : Form::plain);
+  if (is_quantised && is_window) return multiply_experts_by_rows(to, experts);
+
+  to.launch(fetch_experts, {experts.groups.tile_limit, 3}, grouping_threads, experts);
+  multiply_in_tiles(to, {.job = TileJob::expert_gate_up,
+                         .weight = experts.gate_up,
+                         .x = experts.x,
+                         .out = experts.hidden,
+                         .groups = experts.groups});
+  multiply_in_tiles(to, {.job = TileJob::expert_down,
+                         .weight = experts.down,
+                         .x = experts.hidden,
+                         .out = experts.results,
+                         .groups = experts.groups});
+}
+
+void lower(Lowering& to, const strata_op_join& op) {
+  const strata_value& weights = to.value(op.weights);
+  require(weights.columns <= warp_size, "join", "at most 32 experts per token");
+  const Join with{to.input(op.results, to.has_form(op.results, Form::bf16) ? Form::bf16 : Form::plain),
+                  to.data(op.host_results),
+                  op.host_results != STRATA_NO_VALUE ? to.host_marks(op.results, false) : nullptr,
+                  to.data(op.weights),
+                  to.data(op.shared),
+                  to.data(op.shared_gate),
+                  to.output(op.out),
+                  weights.columns,
+                  to.open_post()};
+  to.end_post();
+  to.launch(join_results, {weights.rows, ceil_div(with.out.width, join_threads)}, join_threads, with);
+}
+
+}  // namespace strata::gpu

@@ -1,0 +1,82 @@
+// `rms_norm` and `ngram_gate`: a block for each run that is normalised on its own.
+#include "plugins/gpu/lowering/ops.hpp"
+
+namespace strata::gpu {
+namespace {
+
+constexpr uint32_t norm_threads = 256;
+
+struct RmsNorm {
+  const float* x;
+  const float* weight;
+  Rows out;
+  uint32_t run_width;
+  float epsilon;
+};
+
+// Grid: (rows, runs).
+STRATA_KERNEL(norm_threads, 1) normalise_runs(const RmsNorm with) {
+  const uint32_t start = blockIdx.y * with.run_width;
+  const float* x = with.x + size_t{blockIdx.x} * with.out.width + start;
+  float squares = 0;
+  for (uint32_t i = threadIdx.x; i < with.run_width; i += norm_threads) squares += x[i] * x[i];
+  const float scale = inverse_rms(block_sum(squares), with.run_width, with.epsilon);
+  for (uint32_t first = 0; first < with.run_width; first += norm_threads) {
+    const uint32_t i = first + threadIdx.x;
+    const bool is_inside = i < with.run_width;
+    with.out.put(blockIdx.x, start + i, is_inside ? x[i] * scale * with.weight[start + i] : 0.0F, is_inside);
+  }
+}
+
+struct NgramGate {
+  const float* streams;
+  const float* key;
+  const float* value;
+  const float* query_norm;
+  const float* key_norm;
+  float* out;
+  uint32_t width;  // of one stream
+  float epsilon;
+};
+
+// Grid: (rows, streams).
+STRATA_KERNEL(norm_threads, 1) gate_ngram(const NgramGate with) {
+  const uint32_t start = blockIdx.y * with.width;
+  const size_t at = size_t{blockIdx.x} * gridDim.y * with.width + start;
+  float query_squares = 0;
+  float key_squares = 0;
+  float products = 0;
+  for (uint32_t i = threadIdx.x; i < with.width; i += norm_threads) {
+    const float query = with.streams[at + i];
+    const float key = with.key[at + i];
+    query_squares += query * query;
+    key_squares += key * key;
+    products += query * with.query_norm[start + i] * key * with.key_norm[start + i];
+  }
+  float score = block_sum(products) * rsqrtf(static_cast<float>(with.width));
+  score *= inverse_rms(block_sum(query_squares), with.width, with.epsilon);
+  score *= inverse_rms(block_sum(key_squares), with.width, with.epsilon);
+  const float gate = sigmoid(score == 0 ? 0.0F : copysignf(sqrtf(fmaxf(fabsf(score), 1e-6F)), score));
+  for (uint32_t i = threadIdx.x; i < with.width; i += norm_threads) {
+    with.out[at + i] = gate * with.value[size_t{blockIdx.x} * with.width + i];
+  }
+}
+
+}  // namespace
+
+void lower(Lowering& to, const strata_op_rms_norm& op) {
+  const strata_value& x = to.value(op.x);
+  to.launch(normalise_runs, {x.rows, x.columns / op.group_width}, norm_threads,
+            RmsNorm{to.data(op.x), to.data(op.weight), to.output(op.out, op.group_width % warp_size == 0),
+                    op.group_width, op.epsilon});
+}
+
+void lower(Lowering& to, const strata_op_ngram_gate& op) {
+  const strata_value& streams = to.value(op.streams);
+  const uint32_t width = to.value(op.value).columns;
+  to.launch(gate_ngram, {streams.rows, streams.columns / width}, norm_threads,
+            NgramGate{to.data(op.streams), to.data(op.key), to.data(op.value), to.data(op.query_norm),
+                      to.data(op.key_norm), to.data(op.out), width, op.epsilon});
+}
+
+}  // namespace strata::gpu

@@ -1,0 +1,89 @@
+// Weights times activations: a row at a time for windows, in tiles for prompts.
+#pragma once
+
+#include <span>
+
+#include "plugins/gpu/device/streams.hpp"
+#include "plugins/gpu/lowering/lowering.hpp"
+
+namespace strata::gpu {
+
+// out[t] = weight x[t], F32 [tokens, weight.rows].
+struct Product {
+  Matrix weight;
+  float* out;
+};
+
+// The form in which `multiply` reads the activations for this weight.
+Form input_form(const Lowering& to, const Matrix& weight, uint32_t tokens);
+
+// Products of the same x, which has each one's input_form. Those that go row by row share a launch.
+void multiply(Lowering& to, std::span<const Product> products, const Rows& x, uint32_t tokens);
+
+// ---- Row by row ----
+
+bool goes_by_rows(const Lowering& to, const Matrix& weight, uint32_t tokens);
+void multiply_by_rows(Lowering& to, std::span<const Product> products, const Rows& x, uint32_t tokens);
+
+// ---- Experts ----
+
+inline constexpr uint32_t tile_tokens = 128;
+
+// Up to tile_tokens (row, choice) pairs of one expert: those in pair_of_slot[first_slot] and on.
+struct ExpertTile {
+  uint8_t* gate;
+  uint8_t* up;
+  uint8_t* down;
+  const uint8_t* source;  // in the first tile of an expert that must be fetched
+  uint32_t first_slot;
+  uint32_t count;  // 0 in the tiles left over
+  uint32_t wave;
+};
+
+struct ExpertGroups {
+  ExpertTile* tiles;  // [tile_limit]
+  uint32_t* pair_of_slot;
+  uint32_t tile_limit;
+  uint32_t choices_per_row;
+};
+
+// hidden and results have a row per pair. The matrices give shapes alone.
+struct ExpertProducts {
+  ExpertGroups groups;
+  Matrix gate_up;
+  Matrix down;
+  Rows x;
+  Rows hidden;
+  Rows results;
+  uint32_t wave;
+};
+
+// For a window, with quantised weights and activations. Also fetches.
+void multiply_experts_by_rows(Lowering& to, const ExpertProducts& experts);
+
+// ---- In tiles ----
+
+enum class TileJob : uint8_t {
+  dense,           // the rows of `weight`, then those of `appended`
+  expert_gate_up,  // silu(gate x) * (up x)
+  expert_down,
+  stream_mix,  // `weight` gives the gates of four streams, and the result is their mix
+};
+
+struct TiledProduct {
+  TileJob job;
+  Matrix weight;
+  Matrix appended;  // of the same type and width; may have no rows
+  Rows x;
+  Rows out;  // with `splits` rows per token, each over an equal share of the width
+  uint32_t tokens;
+  uint32_t splits = 1;
+  ExpertGroups groups;
+  StreamMix mix;
+  uint32_t wave;
+};
+
+Form tiled_input_form(const Lowering& to, const Matrix& weight);
+void multiply_in_tiles(Lowering& to, const TiledProduct& product);
+
+}  // namespace strata::gpu
