@@ -7,8 +7,8 @@
 namespace strata::experts {
 namespace {
 
-constexpr float recent_half_life_rows = 24;
-constexpr float steady_half_life_rows = 512;
+constexpr float recent_half_life_rows = 16;
+constexpr float steady_half_life_rows = 256;
 constexpr float steady_share = 1.0F / 32;
 constexpr float negligible = 1e-18F;  // far enough from denormal numbers, which are slow, to be multiplied once
 
@@ -19,10 +19,12 @@ float faded(float value, float rows, float half_life_rows) {
 
 }  // namespace
 
-Heat::Heat(std::span<const ExpertId> order, size_t ranked) : sums_(order.size()), worth_{1, 1} {
+Heat::Heat(std::span<const ExpertId> order, size_t ranked)
+    : sums_(order.size()), total_uses_(order.size()), worth_{1, 1} {
   for (size_t rank = 0; rank < order.size(); ++rank) {
     const float best = rank < ranked ? 0.5F : 0.001F;
     sums_[order[rank]].steady = best * static_cast<float>(order.size() - rank) / static_cast<float>(order.size());
+    total_uses_[order[rank]] = 100.0 * sums_[order[rank]].steady;  // so that a short run does not undo a profile
   }
 }
 
@@ -47,7 +49,9 @@ void Heat::add_uses(ExpertId first, std::span<const int32_t> choices) {
   const size_t per_row = choices.size() / row_uses_.size();
   for (size_t row = 0; row < row_uses_.size(); ++row) {
     for (const int32_t index : choices.subspan(row * per_row, per_row)) {
-      Pair& sum = sums_[first + static_cast<uint32_t>(index)];
+      const ExpertId expert = first + static_cast<uint32_t>(index);
+      total_uses_[expert] += 1;
+      Pair& sum = sums_[expert];
       sum.recent += row_uses_[row].recent;
       sum.steady += row_uses_[row].steady;
     }
@@ -57,8 +61,7 @@ void Heat::add_uses(ExpertId first, std::span<const int32_t> choices) {
 std::vector<ExpertId> Heat::ranking() const {
   std::vector<ExpertId> order(sums_.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](ExpertId a, ExpertId b) { return sums_[a].steady > sums_[b].steady; });
+  std::stable_sort(order.begin(), order.end(), [&](ExpertId a, ExpertId b) { return total_uses_[a] > total_uses_[b]; });
   return order;
 }
 

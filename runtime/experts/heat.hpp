@@ -24,7 +24,7 @@ class Heat {
   // `choices` is [rows, k], and `first` the layer's first expert.
   void add_uses(ExpertId first, std::span<const int32_t> choices);
 
-  // All experts by their long-run use, most used first.
+  // All experts by their use since the start, most used first.
   [[nodiscard]] std::vector<ExpertId> ranking() const;
 
  private:
@@ -34,6 +34,7 @@ class Heat {
   };
 
   std::vector<Pair> sums_;
+  std::vector<double> total_uses_;
   Pair worth_;                  // of one unit of the sums, now
   std::vector<Pair> row_uses_;  // what a use in each row of the pass adds
 };

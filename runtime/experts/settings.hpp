@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/experts/source.hpp"
+#include "runtime/experts/profile.hpp"
 
 namespace strata::experts {
 
@@ -24,8 +24,9 @@ struct Settings {
   HandOff hand_off = HandOff::automatic;
   uint32_t deadline_ms = 20'000;  // for either side of the mailbox
   std::vector<ExpertId> ranking;  // hottest first; may leave experts out
+  ProfileFiles profiles;          // where an empty ranking is loaded from, and the learned one is saved at the end
 
-  // Both are called during construction only, one call at a time.
+  // One call at a time, during construction; `notice` also during destruction.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> progress = [](uint64_t, uint64_t) {};
   std::function<void(const std::string&)> notice = [](const std::string&) {};
 };

@@ -4,7 +4,10 @@ namespace strata::experts {
 namespace {
 
 // The ranked experts, then the others, taking turns between the layers.
-Heat first_heat(const plan::ExpertShapes& shapes, const std::vector<ExpertId>& ranking) {
+Heat first_heat(const plan::MemoryPlan& plan, const Settings& settings) {
+  const plan::ExpertShapes& shapes = plan.experts;
+  const bool loads = settings.ranking.empty() && !shapes.layers.empty();
+  const std::vector<ExpertId> ranking = loads ? settings.profiles.load(shapes, settings.notice) : settings.ranking;
   std::vector<ExpertId> order;
   std::vector<bool> listed(shapes.total_experts());
   const auto list = [&](ExpertId expert) {
@@ -26,7 +29,7 @@ Store::Store(backend::Device owner, plan::MemoryPlan memory_plan, const std::vec
     : device(std::move(owner)),
       plan(std::move(memory_plan)),
       catalog(plan, sources),
-      heat(first_heat(plan.experts, settings.ranking)),
+      heat(first_heat(plan, settings)),
       directory(plan),
       policy(plan, heat, directory, settings.ram_adapt.has_value()),
       arena(device, STRATA_MEMORY_DEVICE, plan.arena_bytes + plan.table_bytes),

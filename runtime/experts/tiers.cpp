@@ -47,21 +47,21 @@ std::unique_ptr<Mailbox> open_mailbox(const Store& store, const Exchange& exchan
 
 // What only experts that move need.
 struct Drivers {
-  Drivers(Store& store, const backend::Device& worker_device, const Settings& settings)
+  Drivers(Store& store, const backend::Device& worker_device, Settings chosen)
       : exchange(store.device, store.plan.experts, std::max(store.plan.largest_chunk_rows(), store.plan.window_rows),
                  store.plan.host_rows),
-        worker(worker_device, store.plan, exchange, settings.exact),
-        mailbox(open_mailbox(store, exchange, settings)),
-        windows(store, exchange, worker, mailbox.get(), settings),
-        chunks(store, exchange, worker, settings.pcie_fraction),
-        deadline_ms(settings.deadline_ms) {}
+        worker(worker_device, store.plan, exchange, chosen.exact),
+        mailbox(open_mailbox(store, exchange, chosen)),
+        windows(store, exchange, worker, mailbox.get(), chosen),
+        chunks(store, exchange, worker, chosen.pcie_fraction),
+        settings(std::move(chosen)) {}
 
   Exchange exchange;
   Worker worker;
   std::unique_ptr<Mailbox> mailbox;
   WindowDriver windows;
   ChunkDriver chunks;
-  uint32_t deadline_ms;
+  Settings settings;
 };
 
 void require(bool condition, const char* broken_rule) {
@@ -142,7 +142,11 @@ Tiers::Tiers(const backend::Device& device, const std::optional<backend::Device>
   parts_->published = store.counters;
 }
 
-Tiers::~Tiers() = default;
+Tiers::~Tiers() {
+  if (!parts_->drivers || parts_->store.counters.windows == 0) return;
+  const Settings& settings = parts_->drivers->settings;
+  ignoring_failure([&] { settings.profiles.save(plan().experts, ranking(), settings.notice); });
+}
 
 const plan::MemoryPlan& Tiers::plan() const { return parts_->store.plan; }
 
@@ -161,7 +165,7 @@ Wiring Tiers::wiring(Pass pass, uint32_t rows) const {
     wiring.cuts = false;
     wiring.mailbox = drivers->mailbox->flags();
     wiring.first_ticket = drivers->mailbox->first_ticket();
-    wiring.mailbox_deadline_ms = drivers->deadline_ms;
+    wiring.mailbox_deadline_ms = drivers->settings.deadline_ms;
   }
   return wiring;
 }

@@ -234,12 +234,13 @@ TEST_CASE("a short chunk gives the CPU the share that is not fetched") {
 TEST_CASE("what one run learns fills the next run's tiers") {
   const ToyExperts model(64);
   RigSettings settings = squeezed();
+  settings.tiers.profiles.learned = model.folder / "profile";
   const auto run = [&] {
     Rig rig(model, open_deferring(), settings);
     rig.topic_start = 55;
     rig.topic_size = 5;
     REQUIRE(decode(rig, 30));
-    settings.tiers.ranking = rig.tiers.ranking();
+
     return rig.tiers.counters().decode.ram;
   };
   CHECK(run() > 0);
