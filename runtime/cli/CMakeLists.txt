@@ -2,9 +2,6 @@ strata_library(cli strata_backend strata_convert strata_engine strata_gguf strat
   strata::cli11 strata::fmt strata::toml)
 target_compile_options(strata_cli PRIVATE -O1)  # nothing here is hot, and CLI11 and toml++ compile much faster so
 
-if(NOT TARGET strata_engine AND NOT EXISTS ${PROJECT_SOURCE_DIR}/runtime/engine/CMakeLists.txt)
-  return()
-endif()
 add_executable(strata main.cpp)
 set_target_properties(strata PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${STRATA_BINARY_DIR})
 target_link_libraries(strata PRIVATE strata_cli)

@@ -29,6 +29,7 @@ std::string synopsis(const Command& command);
 
 ExitCode run_command(const Invocation& invocation);
 ExitCode serve_command(const Invocation& invocation);
+ExitCode plan_command(const Invocation& invocation);
 ExitCode devices_command(const Invocation& invocation);
 ExitCode logits_command(const Invocation& invocation);
 ExitCode tokenize_command(const Invocation& invocation);

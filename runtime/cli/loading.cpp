@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/cli/plan_view.hpp"
 #include "runtime/cli/progress.hpp"
 #include "runtime/cli/streams.hpp"
 
@@ -9,15 +10,17 @@ namespace strata::cli {
 
 std::unique_ptr<engine::Engine> load_engine(const engine::Options& options) {
   const auto progress = std::make_shared<Progress>();  // shared, since the engine keeps its observer
-  const engine::Observer observer{.progress = [progress](std::string_view phase, uint64_t done,
-                                                         uint64_t total) { progress->show(phase, done, total); },
-                                  .notice =
-                                      [progress](const std::string& message) {
-                                        progress->clear();
-                                        tell_user(message);
-                                      }};
+  const engine::Observer observer{
+      .progress = [progress](std::string_view phase, uint64_t done,
+                             uint64_t total) { progress->show(fmt::format("loading {}", phase), done, total); },
+      .notice =
+          [progress](const std::string& message) {
+            progress->clear();
+            tell_user(message);
+          }};
   auto engine = std::make_unique<engine::Engine>(options, observer);
   progress->clear();
+  if (engine->plan().reads_files) tell_user(ram_coverage(engine->plan()));
   return engine;
 }
 

@@ -12,8 +12,9 @@ constexpr double most_mib = 1 << 24;
 constexpr double most_gib = 1 << 14;
 constexpr double largest_seed = 0x1p53;  // which JSON clients can still write exactly
 
-// The commands that load a model, and those of them that generate text.
-Names loading() { return {"run", "serve", "logits"}; }
+// The commands that look for devices, those of them that lay out a model, and those that generate text.
+Names probing() { return {"run", "serve", "plan", "logits", "devices"}; }
+Names loading() { return {"run", "serve", "plan", "logits"}; }
 Names generating() { return {"run", "serve"}; }
 
 // clang-format off
@@ -21,7 +22,7 @@ SettingGroup input_settings() {
   return {.title = "Input and output", .allowed_in_file = false, .settings = {
       {.name = "config", .type = path, .unit = "FILE",
        .help = "A TOML file of settings. Flags win over it.",
-       .commands = {"run", "serve", "logits", "devices"}},
+       .commands = probing()},
       {.name = "prompt", .short_flag = 'p', .type = text, .unit = "TEXT",
        .help = "The text to answer or to tokenize.",
        .commands = {"run", "tokenize"}},
@@ -47,6 +48,9 @@ SettingGroup input_settings() {
       {.name = "out", .short_flag = 'o', .type = path, .unit = "FILE",
        .help = "The file to write. It appears whole or not at all.",
        .commands = {"logits", "convert"}},
+      {.name = "json",
+       .help = "Print JSON.",
+       .commands = {"plan"}},
   }};
 }
 
@@ -86,13 +90,11 @@ SettingGroup sampling_settings() {
       {.name = "min-p", .type = number, .maximum = 1, .words = {"auto"}, .default_value = "auto",
        .help = "Drop tokens less likely than this share of the likeliest. auto is the model file's value, or else 0.",
        .commands = generating()},
-      {.name = "repetition-penalty", .type = number, .minimum = 0.01, .maximum = 100, .words = {"auto"},
-       .default_value = "auto",
-       .help = "Values above 1 make recent tokens less likely. auto is the model file's value, or else 1.",
+      {.name = "repetition-penalty", .type = number, .minimum = 0.01, .maximum = 100, .default_value = "1",
+       .help = "Values above 1 make recent tokens less likely.",
        .commands = generating()},
-      {.name = "repetition-window", .type = integer, .unit = "tokens", .maximum = most_tokens, .words = {"auto"},
-       .default_value = "auto",
-       .help = "How many tokens count as recent. auto is the model file's value, or else 64.",
+      {.name = "repetition-window", .type = integer, .unit = "tokens", .maximum = most_tokens, .default_value = "64",
+       .help = "How many tokens count as recent.",
        .commands = generating()},
       {.name = "presence-penalty", .type = number, .minimum = -2, .maximum = 2, .default_value = "0",
        .help = "Taken from the logit of every token that the reply already has.",
@@ -111,10 +113,10 @@ SettingGroup device_settings() {
       {.name = "backend", .type = text, .unit = "NAME", .default_value = "auto",
        .help = "cuda, hip, cpu or another plugin's name. auto takes the best device that works; a named backend "
                "never becomes another.",
-       .commands = {"run", "serve", "logits", "devices"}},
+       .commands = probing()},
       {.name = "plugin-dir", .type = path, .unit = "FOLDER", .repeatable = true,
        .help = "Look for plugins here before those installed with the program.",
-       .commands = {"run", "serve", "logits", "devices"}},
+       .commands = probing()},
       {.name = "pool-workers", .type = integer, .unit = "threads", .minimum = 1, .maximum = 256, .words = {"auto"},
        .default_value = "auto",
        .help = "Threads that compute on the CPU. auto follows the physical cores that the process may use.",
@@ -176,6 +178,9 @@ SettingGroup device_memory_settings() {
 
 SettingGroup host_memory_settings() {
   return {.title = "RAM and SSD", .settings = {
+      {.name = "host-memory-gib", .type = number, .unit = "GiB", .minimum = 0.01, .maximum = most_gib,
+       .help = "Plan for a machine with this much free RAM. With --device-memory-mib, its GPU need not be here either.",
+       .commands = {"plan"}},
       {.name = "resident-budget-gib", .type = number, .unit = "GiB", .maximum = most_gib, .words = {"auto"},
        .default_value = "auto",
        .help = "A hard cap on the experts' copy in RAM; the others are read from the model's files. auto follows "

@@ -1,4 +1,4 @@
-// JSON from and for clients. Only the dialects' .cpp files include this: it is slow to compile.
+// JSON from and for clients. Only .cpp files include this, and few: it is slow to compile.
 #pragma once
 
 #include <nlohmann/json.hpp>

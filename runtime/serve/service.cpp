@@ -5,6 +5,7 @@
 
 #include "runtime/serve/access.hpp"
 #include "runtime/serve/generation_queue.hpp"
+#include "runtime/serve/metrics.hpp"
 #include "runtime/serve/openai.hpp"
 #include "runtime/serve/relay.hpp"
 
@@ -32,6 +33,7 @@ struct Service::Route {
 const Service::Route* Service::find_route(const std::string& path) {
   static constexpr std::array routes{
       Route{"GET", "/health", &Service::health},
+      Route{"GET", "/metrics", &Service::metrics},
       Route{"POST", "/v1/completions", &Service::generate, &openai::completions},
   };
   for (const Route& route : routes) {
@@ -90,6 +92,12 @@ engine::Result Service::run_on_engine(engine::Engine& engine, const engine::Requ
 void Service::health(http::Exchange& exchange, const Dialect& /*dialect*/) {
   static_cast<void>(loaded());
   exchange.respond({.body = R"({"status":"ok"})"});
+}
+
+void Service::metrics(http::Exchange& exchange, const Dialect& /*dialect*/) {
+  Loaded& served = loaded();
+  exchange.respond({.content_type = "text/plain; version=0.0.4",
+                    .body = metrics_page(served.engine->statistics(), served.queue.load())});
 }
 
 void Service::generate(http::Exchange& exchange, const Dialect& dialect) {

@@ -41,6 +41,7 @@ class Service final : public http::Handler {
   engine::Result run_on_engine(engine::Engine& engine, const engine::Request& request) const;
 
   void health(http::Exchange& exchange, const Dialect& dialect);
+  void metrics(http::Exchange& exchange, const Dialect& dialect);
   void generate(http::Exchange& exchange, const Dialect& dialect);
 
   ServiceOptions options_;

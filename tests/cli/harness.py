@@ -1,0 +1,150 @@
+"""Runs the built program as a user would."""
+
+import http.client
+import json
+import os
+import re
+import socket
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("STRATA_BUILD_DIR", "build")
+BINARY = BUILD / "bin" / "strata"
+MODELS = ROOT / "tests" / "fixtures" / "models"
+MODEL = MODELS / "tiny-qwen4exp.gguf"
+VOCABULARY = 384
+ON_CPU = ("--backend", "cpu", "--pool-workers", "1")
+PATIENCE_S = 120
+
+
+def command_line(*arguments):
+    return [str(word) for word in (BINARY, *arguments)]
+
+
+def run(*arguments, stdin="", **options):
+    options.setdefault("stdout", subprocess.PIPE)
+    done = subprocess.run(
+        command_line(*arguments),
+        input=stdin.encode(),
+        stderr=subprocess.PIPE,
+        timeout=PATIENCE_S,
+        check=False,
+        **options,
+    )
+    # Decoded here, because text mode would rewrite a model's carriage returns.
+    done.stdout, done.stderr = (done.stdout or b"").decode(), done.stderr.decode()
+    return done
+
+
+def succeed(*arguments, **options):
+    done = run(*arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def failure_message(*arguments, status=1, **options):
+    """The one message of a run that fails."""
+    done = run(*arguments, **options)
+    assert (done.returncode, done.stdout) == (status, ""), done.stderr
+    assert len(re.findall("^strata: ", done.stderr, re.MULTILINE)) == 1, done.stderr
+    return done.stderr
+
+
+def tokenize(text, *flags):
+    return json.loads(f"[{succeed('tokenize', MODEL, *flags, stdin=text).stdout}]")
+
+
+def read_logits(path):
+    return np.fromfile(path, np.float32).reshape(-1, VOCABULARY)
+
+
+def fixture_case(name):
+    """A model, its prompt as --tokens takes it, and the logits that it must give."""
+    case = json.loads((MODELS / f"{name}.json").read_text())
+    ids = ",".join(map(str, case["tokens"]))
+    return MODELS / case["models"][0], ids, read_logits(MODELS / case["arrays"]["logits"]["file"])
+
+
+def stream_events(response):
+    """The payloads of a stream's data lines, up to its [DONE]."""
+    payloads = [line[6:].strip() for line in response if line.startswith(b"data: ")]
+    assert payloads[-1] == b"[DONE]"
+    return [json.loads(payload) for payload in payloads[:-1]]
+
+
+class Server:
+    """`strata serve` on a free port, as a context manager."""
+
+    def __init__(self, *flags, model=MODEL):
+        arguments = command_line("serve", model, *ON_CPU, "--port", 0, *flags)
+        self.process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True)
+        self.log = []
+        for line in self.process.stderr:
+            self.log.append(line)
+            if address := re.search(r"http://127\.0\.0\.1:(\d+)", line):
+                self.port = int(address[1])
+                break
+        else:
+            raise AssertionError(f"the server did not start: {self.log}")
+        self._log_reader = threading.Thread(target=self.log.extend, args=[self.process.stderr])
+        self._log_reader.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.wait()
+
+    def wait(self):
+        status = self.process.wait(PATIENCE_S)
+        self._log_reader.join()
+        self.process.stderr.close()
+        return status
+
+    def stop(self):
+        """Drains the server, and returns all that it logged."""
+        self.process.terminate()
+        assert self.wait() == 0, self.log
+        return "".join(self.log)
+
+    def connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)
+
+    def raw_socket(self):
+        return socket.create_connection(("127.0.0.1", self.port), PATIENCE_S)
+
+    def request(self, method, path, body=None, headers=None):
+        """The response, which owns its connection."""
+        connection = self.connect()
+        connection.request(method, path, body, {"Connection": "close", **(headers or {})})
+        return connection.getresponse()
+
+    def post(self, **fields):
+        """A short, greedy completion, unless the fields say otherwise."""
+        body = {"model": "any", "prompt": "Hello", "temperature": 0, "max_tokens": 12, "ignore_eos": True, **fields}
+        return self.request("POST", "/v1/completions", json.dumps(body))
+
+    def complete(self, **fields):
+        response = self.post(**fields)
+        assert response.status == 200, response.read()
+        return json.load(response)
+
+    def text(self, **fields):
+        return self.complete(**fields)["choices"][0]["text"]
+
+    def metrics(self):
+        lines = self.request("GET", "/metrics").read().decode().splitlines()
+        return {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
+
+    def occupy(self):
+        """A stream that has begun, and has a whole context to go."""
+        response = self.post(stream=True, max_tokens=None)
+        assert response.status == 200, response.read()
+        while not response.readline().startswith(b"data: "):
+            pass
+        return response

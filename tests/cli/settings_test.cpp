@@ -1,0 +1,202 @@
+#include <set>
+
+#include "runtime/cli/command_line.hpp"
+#include "runtime/cli/engine_settings.hpp"
+#include "runtime/cli/help.hpp"
+#include "runtime/cli/streams.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/scratch_folder.hpp"
+
+namespace strata::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+Invocation parse(std::string_view name, const Words& words) {
+  for (const Command& command : commands()) {
+    if (command.name == name) return parse_command_line(command, words).value();
+  }
+  throw std::logic_error("no such command");
+}
+
+Settings with_flags(Words flags) {
+  flags.emplace_back("model.gguf");
+  return parse("run", flags).settings;
+}
+
+Settings with_file(std::string_view contents, Words flags = {}) {
+  test::ScratchFolder folder;
+  flags.insert(flags.end(), {"--config", folder.write("strata.toml", contents)});
+  return with_flags(flags);
+}
+
+}  // namespace
+
+TEST_CASE("docs/settings.md is the output of `strata help settings`") {
+  CHECK(read_input("docs/settings.md") == settings_page());
+}
+
+TEST_CASE("every setting has one name, is explained, and is in the help of just its commands") {
+  std::set<std::string_view> names;
+  for (const SettingGroup& group : setting_groups()) {
+    for (const Setting& setting : group.settings) {
+      CAPTURE(setting.name);
+      CHECK(names.insert(setting.name).second);
+      CHECK(setting.help.ends_with('.'));
+      size_t listed = 0;
+      for (const Command& command : commands()) {
+        const std::string help = command_help(command);
+        const std::string flag = "--" + std::string(setting.name);
+        const std::string entry = setting.short_flag != 0 ? ", " + flag : "\n  " + flag;
+        if (help.find(entry + " ") != std::string::npos || help.find(entry + "\n") != std::string::npos) ++listed;
+      }
+      CHECK(listed == setting.commands.size());
+    }
+  }
+}
+
+TEST_CASE("flags reach the engine's options") {
+  const engine::Options options = engine_options(parse("serve", {"m.gguf",
+                                                                 "--backend",
+                                                                 "CUDA",
+                                                                 "--device-memory-mib=12288",
+                                                                 "--max-context",
+                                                                 "40960",
+                                                                 "--kv",
+                                                                 "FP16",
+                                                                 "--precision",
+                                                                 "f32",
+                                                                 "--resident-budget-gib",
+                                                                 "1.5",
+                                                                 "--pool-workers",
+                                                                 "7",
+                                                                 "--pcie-frac",
+                                                                 "0.25",
+                                                                 "--cpu-isa",
+                                                                 "avx2",
+                                                                 "--plugin-dir",
+                                                                 "a",
+                                                                 "--plugin-dir",
+                                                                 "b"}));
+  CHECK(options.model == "m.gguf");
+  CHECK(options.backend == "cuda");
+  CHECK(options.memory.device_cap_bytes == 12 * plan::gib);
+  CHECK(options.max_context == 40960);
+  CHECK(options.kv == engine::KvFormat::fp16);
+  CHECK(options.precision == engine::Precision::f32);
+  CHECK(options.pool_workers == 7);
+  CHECK(options.experts.pcie_fraction == 0.25);
+  CHECK(options.memory.ram_budget_bytes == 1536 * plan::mib);
+  CHECK(options.cpu_isa == "avx2");
+  CHECK(options.plugin_dirs == std::vector<std::filesystem::path>{"a", "b"});
+}
+
+TEST_CASE("each form of --prefill is a rule and a size") {
+  const auto chunk = [](const std::string& value) {
+    const plan::Settings memory = engine_options(parse("serve", {"m", "--prefill", value})).memory;
+    return std::pair(memory.chunk_rule, memory.chunk_rows);
+  };
+  CHECK(chunk("2048") == std::pair(plan::ChunkRule::fixed, 2048U));
+  CHECK(chunk("auto") == std::pair(plan::ChunkRule::stepped, 8192U));
+  CHECK(chunk("Auto:512") == std::pair(plan::ChunkRule::stepped, 512U));
+  CHECK(chunk("auto:max-context") == std::pair(plan::ChunkRule::never_shrink, 8192U));
+  CHECK_THROWS_WITH(chunk(GENERATE("auto:", "auto:N", "auto:0")), ContainsSubstring("auto:N or auto:max-context"));
+}
+
+TEST_CASE("the table's defaults are those of the planner and the tiers") {
+  const engine::Options table = engine_options(parse("serve", {"m"}));
+  const engine::Options code;
+  CHECK(table.memory.device_reserve_bytes == code.memory.device_reserve_bytes);
+  CHECK(table.memory.ram_headroom_bytes == code.memory.ram_headroom_bytes);
+  CHECK(table.memory.kv_grow == code.memory.kv_grow);
+  CHECK(table.experts.ram_adapt == code.experts.ram_adapt);
+  CHECK(table.kv == code.kv);
+  CHECK(table.ple_io == code.ple_io);
+}
+
+TEST_CASE("sampling keeps the model's values unless a setting names another") {
+  const engine::Sampling model{.temperature = 0.5F, .top_k = 20, .top_p = 0.75F};
+  const engine::Request request = request_defaults(with_flags({"--top-k", "0", "--seed", "7", "-n", "9"}), model);
+  CHECK(request.sampling.temperature == 0.5F);
+  CHECK(request.sampling.top_p == 0.75F);
+  CHECK(request.sampling.top_k == 0);
+  CHECK(request.sampling.seed == 7);
+  CHECK(request.max_tokens == 9);
+}
+
+TEST_CASE("a prompt is taken as it is, whatever it looks like") {
+  const std::string prompt = GENERATE("--help", "-5", "[a,b]", " two  words ", "", "a=b", "--");
+  CHECK(with_flags({"-p", prompt}).text("prompt") == prompt);
+}
+
+TEST_CASE("a wrong flag names the remedy") {
+  const auto refused = [](const Words& flags, const std::string& message) {
+    CHECK_THROWS_WITH(parse("run", flags), ContainsSubstring(message));
+  };
+  refused({"m", "--max-contxt", "5"}, "did you mean --max-context?");
+  refused({"m", "--temp=0"}, "did you mean --temperature?");
+  refused({"m", "--port", "1"}, "it belongs to serve");
+  refused({"m", "--zzzzzz"}, "`strata run --help` lists them");
+  refused({"m", "--kv", "int3"}, "--kv must be fp16");
+  refused({"m", "--pcie-frac", "1.5"}, "a number from 0 to 1, or auto, not '1.5'");
+  refused({"m", "--pcie-frac", "nan"}, "a number from 0 to 1");
+  refused({"m", "--pcie-frac", "0,5"}, "a number from 0 to 1");
+  refused({"m", "--max-context", "32k"}, "a whole number from 2 to 16777216 (tokens)");
+  refused({"m", "--max-context", "99999999999999999999"}, "a whole number from 2");
+  refused({"m", "--max-context"}, "--max-context needs a value");
+  refused({"m", "-p", "two", "words"}, "'words' is one argument too many");
+  refused({"-p", "hello"}, "MODEL is missing");
+}
+
+TEST_CASE("flags win over the file, which wins over the defaults") {
+  const Settings settings = with_file("max-context = 100\ntop-k = 5\nstats = true\nstop = ['a', 'b']\nport = 1\n",
+                                      {"--top-k", "6", "--top-k", "7", "--no-stats"});
+  CHECK(settings.integer("max-context") == 100);
+  CHECK_THAT(settings.find("max-context")->origin, ContainsSubstring("strata.toml:1"));
+  CHECK(settings.integer("top-k") == 7);
+  CHECK_FALSE(settings.flag("stats"));
+  CHECK(settings.texts("stop") == Words{"a", "b"});
+  CHECK(settings.text("kv") == "int8");
+  CHECK(with_file("stop = ['a', 'b']", {"--stop", "c"}).texts("stop") == Words{"c"});
+}
+
+TEST_CASE("ordinary variations of a settings file read the same") {
+  const Settings settings =
+      with_file(GENERATE(as<std::string>{}, "version = 1\nkv = \"fp16\"\nmax-context = 4096\nstats = true\n",
+                         "\xEF\xBB\xBFkv = \"fp16\"\r\nmax-context = 4096\r\nstats = true\r\n",
+                         "KV = 'FP16'\nMax_Context = 4_096\nstats = 'ON'",
+                         "# mine\n\n  kv=' fp16 '\t\nmax-context = \"4096\" # tokens\nstats = 1",
+                         "kv='fp16'\nmax-context=4096.0\nstats='yes'"));
+  CHECK(settings.text("kv") == "fp16");
+  CHECK(settings.integer("max-context") == 4096);
+  CHECK(settings.flag("stats"));
+}
+
+TEST_CASE("a path in the settings file starts at the file's folder") {
+  test::ScratchFolder folder;
+  const auto file = folder.write("strata.toml", "plugin-dir = ['mine', '/opt/plugins']");
+  CHECK(with_flags({"--config", file}).texts("plugin-dir") == Words{folder / "mine", "/opt/plugins"});
+}
+
+TEST_CASE("a wrong settings file names its line and the remedy") {
+  const auto refused = [](std::string_view contents, const std::string& message) {
+    CHECK_THROWS_WITH(with_file(contents), ContainsSubstring("strata.toml:" + message));
+  };
+  refused("\nmax_contxt = 1", "2: there is no setting max_contxt; did you mean max-context?");
+  refused("\r\n\r\nport = 70000", "3: port must be a whole number from 0 to 65535, not '70000'");
+  refused("max-context = 1.5", "1: max-context must be a whole number");
+  refused("kv = ['int8']", "1: kv must be fp16");
+  refused("kv = int8", "1: this is not TOML");
+  refused("a-key-of-the-future = 1\nversion = 2", "2: the file has version 2, but this Strata reads up to version 1");
+  refused("version = 'one'", "1: version must be a whole number");
+  refused("top-k = 1\ntop_k = 2", "2: top-k is set twice");
+  refused("prompt = 'hi'", "1: prompt belongs to a single run");
+  refused("[server]\nport = 1", "1: there is no section [server]");
+  CHECK_THROWS_WITH(with_flags({"--config", "absent.toml"}), ContainsSubstring("cannot read absent.toml"));
+}
+
+TEST_CASE("text cannot send commands to a terminal") {
+  CHECK(printable("a\x1b[2J\tb\r\n\xC2\x9B\xC2\xA0\xC3\xA9\a") == "a[2J\tb\n\xC2\xA0\xC3\xA9");
+}
+
+}  // namespace strata::cli

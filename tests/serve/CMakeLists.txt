@@ -1,0 +1,1 @@
+strata_tests(serve strata_serve)

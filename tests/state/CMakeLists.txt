@@ -1,0 +1,1 @@
+strata_tests(state strata_state)
