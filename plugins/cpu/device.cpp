@@ -43,7 +43,7 @@ void check_device_index(uint32_t index) {
   throw sdk::Error(STRATA_INVALID_ARGUMENT, "the cpu plugin has no device " + std::to_string(index) + "; use device 0");
 }
 
-Device::Device(uint32_t index, std::span<const strata_option> options) : options_(options) {
+Device::Device(uint32_t index, std::span<const strata_option> options) : options_(options), pool_(options_.threads) {
   check_device_index(index);
 }
 

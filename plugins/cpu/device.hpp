@@ -6,6 +6,7 @@
 #include <span>
 
 #include "plugins/cpu/machine.hpp"
+#include "plugins/cpu/pool.hpp"
 
 namespace strata::cpu {
 
@@ -29,8 +30,12 @@ class Device {
   static void* pin(void* address, uint64_t /*bytes*/) { return address; }
   static void unpin(void* /*address*/) {}
 
+  [[nodiscard]] const Kernels& kernels() const { return kernels_of(options_.isa); }
+  Pool& pool() { return pool_; }
+
  private:
   DeviceOptions options_;
+  Pool pool_;
 };
 
 }  // namespace strata::cpu

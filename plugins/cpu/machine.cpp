@@ -15,11 +15,11 @@ constexpr std::array<std::string_view, 3> isa_names{"portable", "avx2", "avx512"
 
 Isa best_isa() {
 #ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::portable;
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+    return Isa::portable;
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi") &&
-                          __builtin_cpu_supports("gfni");
+                          __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi");
   return has_avx512 ? Isa::avx512 : Isa::avx2;
 #else
   return Isa::portable;
@@ -50,7 +50,7 @@ Isa choose_isa(std::string_view name) {
   }
   const auto isa = static_cast<Isa>(found - isa_names.begin());
   if (isa > best) {
-    const std::string needs = isa == Isa::avx2 ? "AVX2 and FMA" : "AVX-512 with VNNI, VBMI and GFNI";
+    const std::string needs = isa == Isa::avx2 ? "AVX2 and FMA" : "AVX-512 with VNNI and VBMI";
     throw sdk::Error(STRATA_UNSUPPORTED, "the " + std::string(name) + " kernels need " + needs +
                                              ", which this processor lacks; use auto or " +
                                              std::string(isa_name(best)));
@@ -59,6 +59,14 @@ Isa choose_isa(std::string_view name) {
 }
 
 std::string_view isa_name(Isa isa) { return isa_names[static_cast<size_t>(isa)]; }
+
+const Kernels& kernels_of([[maybe_unused]] Isa isa) {
+#ifdef __x86_64__
+  if (isa == Isa::avx512) return avx512::kernels;
+  if (isa == Isa::avx2) return avx2::kernels;
+#endif
+  return portable::kernels;
+}
 
 std::string processor_name() {
   const std::string name = read_field("/proc/cpuinfo", "model name");

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "plugins/cpu/kernels/kernels.hpp"
+
 namespace strata::cpu {
 
 // Each includes those before it.
@@ -13,6 +15,7 @@ enum class Isa { portable, avx2, avx512 };
 // `name` is a value of the option "isa". Throws if it is unknown or this processor lacks it.
 Isa choose_isa(std::string_view name);
 std::string_view isa_name(Isa isa);
+const Kernels& kernels_of(Isa isa);
 
 std::string processor_name();
 

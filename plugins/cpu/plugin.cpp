@@ -1,17 +1,12 @@
 // The entry point of libstrata_cpu.so.
 #include <cstring>
 #include <strata/plugin.hpp>
-#include <strata/reference/interpreter.hpp>
 
 #include "plugins/cpu/device.hpp"
+#include "plugins/cpu/executable.hpp"
 
 namespace strata::cpu {
 namespace {
-
-struct Executable : reference::Interpreter {
-  Executable(Device& /*device*/, sdk::Program program, std::span<std::byte> workspace)
-      : Interpreter(std::move(program), workspace) {}
-};
 
 // Work is done by the call that enqueues it, so there is never anything to wait for.
 struct Event {

@@ -9,16 +9,19 @@
 namespace strata::reference {
 namespace {
 
-void rotate(const strata_rotation& rotation, size_t position, std::span<float> head) {
+void rotate(const strata_rotation& rotation, size_t position, std::span<float> heads, size_t head_width) {
   for (size_t i = 0; i < rotation.pair_count; ++i) {
     const double angle = static_cast<double>(position) * rotation.frequencies[i];
     const float cos = static_cast<float>(std::cos(angle)) * rotation.magnitude;
     const float sin = static_cast<float>(std::sin(angle)) * rotation.magnitude;
-    float& a = head[rotation.adjacent_pairs != 0 ? 2 * i : i];
-    float& b = head[rotation.adjacent_pairs != 0 ? 2 * i + 1 : i + rotation.pair_count];
-    const float rotated = a * cos - b * sin;
-    b = a * sin + b * cos;
-    a = rotated;
+    for (size_t h = 0; h < heads.size() / head_width; ++h) {
+      const auto head = run_of(heads, h, head_width);
+      float& a = head[rotation.adjacent_pairs != 0 ? 2 * i : i];
+      float& b = head[rotation.adjacent_pairs != 0 ? 2 * i + 1 : i + rotation.pair_count];
+      const float rotated = a * cos - b * sin;
+      b = a * sin + b * cos;
+      a = rotated;
+    }
   }
 }
 
@@ -74,8 +77,8 @@ void run(const strata_op_rope& op, const Frame& frame) {
       const auto head = run_of(out[t], h, op.head_width);
       std::copy_n(&x[t][h * stride * op.head_width], op.head_width, head.data());
       if (norm) rms_norm(head, norm[0], op.epsilon, head);
-      rotate(op.rotation, position, head);
     }
+    rotate(op.rotation, position, out[t], op.head_width);
   });
 }
 
@@ -105,7 +108,7 @@ void run(const strata_op_index_store& op, const Frame& frame) {
         for (size_t i = 0; i < key.size(); ++i) key[i] += raw[i] / static_cast<float>(r);
       }
       rms_norm(key, frame.floats(op.norm)[0], op.epsilon, key);
-      rotate(op.rotation, block * r, key);
+      rotate(op.rotation, block * r, key, key.size());
       encode_cell(op.block_keys.type, key,
                   find_cell(op.block_keys, sequence.pages, frame.settings.page_cells / r, 0, block));
     }

@@ -49,7 +49,7 @@ void fetch(const strata_op_experts& op, const strata_expert_place& place, size_t
 
 void run(const strata_op_route& op, const Frame& frame) {
   const auto logits = frame.floats(op.logits);
-  for (size_t t = 0; t < logits.rows; ++t) {
+  for (size_t t = frame.first_row; t < frame.end_row(logits.rows); ++t) {
     const auto choices = frame.integers(op.choices)[t];
     const auto weights = frame.floats(op.weights)[t];
     // An insertion sort that keeps the best so far. What is not a number ranks lowest.
@@ -150,8 +150,7 @@ void run(const strata_op_join& op, const Frame& frame) {
     std::fill(out.begin(), out.end(), 0.0F);
     for (size_t j = 0; j < weights.columns; ++j) {
       const size_t row = t * weights.columns + j;
-      const bool on_host = !frame.on_host.empty() && frame.on_host[row] != 0;
-      add(weights[t][j], frame.floats(on_host ? op.host_results : op.results)[row]);
+      add(weights[t][j], frame.floats(frame.is_on_host(row) ? op.host_results : op.results)[row]);
     }
     if (shared) add(shared_gate ? sigmoid(shared_gate[t][0]) : 1, shared[t]);
   }

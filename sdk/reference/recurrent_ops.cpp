@@ -76,10 +76,10 @@ void scan_row(const strata_op_delta_scan& op, const Frame& frame, size_t t, cons
 
 }  // namespace
 
-void History::store() const {
+void History::store(size_t first_column, size_t columns) const {
   const size_t end = size_t{sequence.first_position} + sequence.row_count;
   for (size_t position = end - std::min<size_t>(sequence.row_count, ring.rows); position < end; ++position) {
-    std::copy_n((*this)[position].data(), x.columns, ring[position % ring.rows].data());
+    std::copy_n(&(*this)[position][first_column], columns, &ring[position % ring.rows][first_column]);
   }
 }
 

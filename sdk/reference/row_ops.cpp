@@ -13,7 +13,7 @@ void run(const strata_op_gather& op, const Frame& frame) {
   const Weights table = frame.weights(op.table);
   const auto indices = frame.integers(op.indices);
   const auto out = frame.floats(op.out);
-  for (size_t t = 0; t < out.rows; ++t) {
+  for (size_t t = frame.first_row; t < frame.end_row(out.rows); ++t) {
     const size_t index = indices ? static_cast<uint32_t>(indices[t][0]) : t;
     if (index >= table.rows) {
       throw sdk::Error(STRATA_INVALID_ARGUMENT, "gather: row " + std::to_string(index) + " is not in a table of " +
@@ -72,7 +72,7 @@ void run(const strata_op_interleave& op, const Frame& frame) {
 
 void run(const strata_op_argmax& op, const Frame& frame) {
   const auto x = frame.floats(op.x);
-  for (size_t t = 0; t < x.rows; ++t) {
+  for (size_t t = frame.first_row; t < frame.end_row(x.rows); ++t) {
     const auto row = x[t];
     size_t best = 0;
     for (size_t i = 0; i < row.size(); ++i) {
@@ -129,7 +129,7 @@ void run(const strata_op_ngram_gate& op, const Frame& frame) {
   const size_t width = value.columns;
   std::vector<float> key(width);
   std::vector<float> query(width);
-  for (size_t t = 0; t < out.rows; ++t) {
+  for (size_t t = frame.first_row; t < frame.end_row(out.rows); ++t) {
     for (size_t c = 0; c < out.columns / width; ++c) {
       const auto stream = [&](strata_value_id id, size_t row) { return run_of(frame.floats(id)[row], c, width); };
       rms_norm(stream(op.key, t), stream(op.key_norm, 0), op.epsilon, key);

@@ -3,6 +3,7 @@
 
 #include <strata/ops.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -41,6 +42,12 @@ struct Frame {
   std::optional<uint32_t> post;
   // What `experts` tells its `join`: 1 for each row of the results that the host computes. Empty without both.
   std::span<uint8_t> on_host;
+  // gather, argmax, ngram_gate, rope, kv_store and route compute only these rows, so threads can share them.
+  size_t first_row = 0;
+  size_t row_limit = SIZE_MAX;
+
+  [[nodiscard]] bool is_on_host(size_t result) const { return !on_host.empty() && on_host[result] != 0; }
+  [[nodiscard]] size_t end_row(size_t rows) const { return std::min(rows, row_limit); }
 
   template <class Element>
   [[nodiscard]] Matrix<Element> matrix(strata_value_id id) const {
@@ -64,8 +71,10 @@ struct Frame {
   template <class Visit>
   void for_each_row(Visit&& visit) const {
     for (const strata_sequence& sequence : sequences()) {
-      for (size_t i = 0; i < sequence.row_count; ++i)
-        visit(sequence, sequence.first_row + i, sequence.first_position + i);
+      const size_t end = end_row(size_t{sequence.first_row} + sequence.row_count);
+      for (size_t row = std::max<size_t>(first_row, sequence.first_row); row < end; ++row) {
+        visit(sequence, row, sequence.first_position + row - sequence.first_row);
+      }
     }
   }
 };
@@ -88,8 +97,9 @@ struct History {
     return x[sequence.first_row + position - sequence.first_position];
   }
 
-  // Moves the launch's last rows into the ring, once nothing reads it any more.
-  void store() const;
+  // Moves the launch's last rows into the ring, once nothing reads these columns any more.
+  void store(size_t first_column, size_t columns) const;
+  void store() const { store(0, x.columns); }
 };
 
 }  // namespace strata::reference

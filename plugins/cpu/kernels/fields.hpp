@@ -1,0 +1,160 @@
+// Reads the fields of quantised blocks for many groups of 16 weights at once, one group in each lane.
+//
+// Where a field lies is written as a formula of the group's number in its block. The formula is evaluated while
+// compiling, into the constants of a few shuffles and shifts.
+#pragma once
+
+#include <strata/formats.hpp>
+
+#include "plugins/cpu/kernels/vector.hpp"
+
+namespace strata::cpu::STRATA_ISA {
+
+constexpr size_t group_width = 16;
+constexpr size_t stretch_groups = stretch_width / group_width;
+
+// A number for each group of a block.
+struct PerGroup {
+  int of[stretch_groups]{};
+
+  constexpr PerGroup(int same = 0) {  // NOLINT(google-explicit-constructor): formulas mix both
+    for (int& number : of) number = same;
+  }
+};
+
+template <class Formula>
+constexpr PerGroup per_group(Formula formula) {
+  PerGroup numbers;
+  for (int i = 0; i < static_cast<int>(stretch_groups); ++i) numbers.of[i] = formula(i);
+  return numbers;
+}
+
+// clang-format off
+constexpr PerGroup operator+(PerGroup a, PerGroup b) { return per_group([&](int i) { return a.of[i] + b.of[i]; }); }
+constexpr PerGroup operator-(PerGroup a, PerGroup b) { return per_group([&](int i) { return a.of[i] - b.of[i]; }); }
+constexpr PerGroup operator*(PerGroup a, PerGroup b) { return per_group([&](int i) { return a.of[i] * b.of[i]; }); }
+constexpr PerGroup operator/(PerGroup a, int b) { return per_group([&](int i) { return a.of[i] / b; }); }
+constexpr PerGroup operator%(PerGroup a, int b) { return per_group([&](int i) { return a.of[i] % b; }); }
+constexpr PerGroup at_least_0(PerGroup a) { return per_group([&](int i) { return a.of[i] < 0 ? 0 : a.of[i]; }); }
+// clang-format on
+
+// The group's number, and that of the pair of groups that it is in.
+constexpr PerGroup nth = per_group([](int i) { return i; });
+constexpr PerGroup pair = nth / 2;
+
+// The `lanes` groups from FirstGroup on, of a stretch of weights.
+template <strata_type Type, size_t FirstGroup>
+struct Groups {
+  const uint8_t* stretch;
+
+  static constexpr size_t first_group = FirstGroup;
+  static constexpr sdk::Format format = sdk::format_of(Type);
+
+  // A formula's value in each lane. For an offset, the lane's block adds its own.
+  static constexpr LaneOffsets in_lanes(PerGroup numbers, bool is_offset) {
+    constexpr size_t block_groups = format.block_weights / group_width;
+    LaneOffsets result{};
+    for (size_t lane = 0; lane < lanes; ++lane) {
+      const size_t group = FirstGroup + lane;
+      result.of[lane] = numbers.of[group % block_groups] +
+                        static_cast<int>(is_offset ? group / block_groups * format.block_bytes : 0);
+    }
+    return result;
+  }
+};
+
+constexpr int most_of(LaneOffsets numbers) {
+  int most = 0;
+  for (const int number : numbers.of) most = number > most ? number : most;
+  return most;
+}
+
+constexpr bool are_equal(LaneOffsets numbers) {
+  bool equal = true;
+  for (const int number : numbers.of) equal = equal && number == numbers.of[0];
+  return equal;
+}
+
+// Moves each lane's bit From to bit To.
+template <PerGroup From, int To, class Source>
+STRATA_INLINE Words move_bits(Words words) {
+  constexpr LaneOffsets right = Source::in_lanes(at_least_0(From - To), false);
+  constexpr LaneOffsets left = Source::in_lanes(at_least_0(To - From), false);
+  if constexpr (most_of(right) > 0) words >>= load_as<Words>(right.of);
+  if constexpr (most_of(left) > 0) words <<= load_as<Words>(left.of);
+  return words;
+}
+
+// Count bits from bit First of the little-endian integer at byte At, multiplied by 2^To.
+template <PerGroup At, PerGroup First, int Count, int To = 0, class Source>
+STRATA_INLINE Words bits(Source source) {
+  constexpr int reach = most_of(Source::in_lanes(First % 8, false)) + Count;
+  constexpr ByteSources sources = lane_bytes(Source::in_lanes(At + First / 8, true), 0, (reach + 7) / 8);
+  const Words moved = move_bits<First % 8, To, Source>(pick_bytes<sources>(source.stretch));
+  if constexpr (reach == Count && Count % 8 == 0) {
+    return moved;
+  } else {
+    return moved & ((1U << Count) - 1) << To;
+  }
+}
+
+// The F16 number at byte At.
+template <int At, class Source>
+STRATA_INLINE Floats half(Source source) {
+  constexpr LaneOffsets offsets = Source::in_lanes(At, true);
+  if constexpr (are_equal(offsets)) {
+    return splat_f16(load_as<uint16_t>(source.stretch + offsets.of[0]));
+  } else {
+    return from_f16_bits(bits<At, 0, 16>(source));
+  }
+}
+
+// A Width-bit field of each weight, multiplied by 2^To. Stripe bytes hold as many fields in their lowest bits, the
+// next fields in the bits above, and so on.
+template <int At, int Width, int Stripe, int To = 0, class Source>
+STRATA_INLINE Runs striped(Source source) {
+  constexpr int layers = 8 / Width;
+  constexpr PerGroup weight = 16 * nth;
+  Runs runs =
+      load_runs<Source::in_lanes(At + Stripe * (weight / (Stripe * layers)) + weight % Stripe, true)>(source.stretch);
+  for (Words& part : runs.part) {
+    part = move_bits<Width*(weight / Stripe % layers), To, Source>(part) & (((1U << Width) - 1) << To) * 0x01010101U;
+  }
+  return runs;
+}
+
+STRATA_INLINE Runs operator|(Runs a, Runs b) {
+  return {{a.part[0] | b.part[0], a.part[1] | b.part[1], a.part[2] | b.part[2], a.part[3] | b.part[3]}};
+}
+
+// 16 bytes, repeated to fill a vector.
+struct Lookup {
+  uint8_t entries[4 * lanes]{};
+
+  template <class Entry>
+  constexpr explicit Lookup(Entry entry) {
+    for (size_t i = 0; i < 4 * lanes; ++i) entries[i] = static_cast<uint8_t>(entry(i % 16));
+  }
+  STRATA_INLINE Words operator()(Words nibbles) const {
+    return as<Words>(shuffle(load_as<Bytes>(entries), as<Bytes>(nibbles)));
+  }
+  STRATA_INLINE Runs operator()(Runs nibbles) const {
+    for (Words& part : nibbles.part) part = (*this)(part);
+    return nibbles;
+  }
+};
+
+// Replaces the code of each weight whose bit is set, of its lane's 16 bits, by change(code).
+template <class Change>
+STRATA_INLINE Runs where_set(Words flags, Runs codes, Change change) {
+#pragma GCC unroll 4
+  for (uint32_t i = 0; i < 4; ++i) {
+    const Bytes spread = shuffle(as<Bytes>(flags), as<Bytes>((lane_numbers() % 4 * 4 + i / 2) * 0x01010101U));
+    const auto wanted = as<Bytes>(Words{} + (0x08040201U << 4 * (i % 2)));
+    const auto part = as<Bytes>(codes.part[i]);
+    codes.part[i] = as<Words>((spread & wanted) == wanted ? change(part) : part);
+  }
+  return codes;
+}
+
+}  // namespace strata::cpu::STRATA_ISA

@@ -1,0 +1,193 @@
+#include "plugins/cpu/ops/products.hpp"
+
+#include <array>
+#include <strata/reference/math.hpp>
+
+namespace strata::cpu {
+namespace {
+
+// A block's inputs should stay in the caches while all weights pass.
+constexpr size_t matmul_block_rows = 512;
+constexpr size_t mixer_block_rows = 128;
+
+// A product's outputs are dealt out in steps. Their cost is that of streaming the weights plus the arithmetic.
+struct Steps {
+  size_t width;
+  size_t count;
+  size_t cycles;  // of each
+
+  explicit Steps(const Product& product)
+      : width(product.rows <= most_direct_rows ? 4 : widest_panel),
+        count((product.outputs + width - 1) / width),
+        cycles(std::min(width, product.outputs) *
+               (8 + product.weight_row_bytes / 4 + product.rows * product.inputs / (product.is_rounded ? 64 : 24))) {}
+};
+
+// Cuts a narrow product of many rows into several, so that there are steps enough for all threads.
+class DenseProducts {
+ public:
+  void add(const Operand& x, const reference::Weights& weights, Floats out) {
+    const size_t piece_rows = weights.rows < 1024 ? narrow_rows : matmul_block_rows;
+    for (size_t first = 0; first < out.rows; first += piece_rows) {
+      const Floats piece = slice(out, first, std::min(piece_rows, out.rows - first));
+      products_.at(count_++) = x.times(weights, first, piece.rows, rows_of(piece));
+    }
+  }
+
+  void run(const Context& context) {
+    multiply(context, std::span(products_).first(count_));
+    count_ = 0;
+  }
+
+ private:
+  static constexpr size_t narrow_rows = 64;
+  std::array<Product, matmul_block_rows / narrow_rows> products_{};
+  size_t count_ = 0;
+};
+
+// Each run of a row counts as a row.
+Floats as_runs(Floats matrix, size_t width) { return {matrix.data, matrix.rows * matrix.columns / width, width}; }
+
+struct MatmulScratch {
+  Operand x;
+
+  MatmulScratch(Arena& arena, const strata_op_matmul& op, const Frame& frame)
+      : x(arena, frame, frame.weights(op.weight).type,
+          std::min(matmul_block_rows, as_runs(frame.floats(op.x), frame.weights(op.weight).columns).rows),
+          frame.weights(op.weight).columns) {}
+};
+
+struct MixerScratch {
+  Floats normed;
+  Floats low;
+  Floats mix;
+  Operand for_down;
+  Operand for_inject;
+  Operand for_up;
+
+  MixerScratch(Arena& arena, const strata_op_hc_read& op, const Frame& frame)
+      : normed(
+            arena.floats(std::min(mixer_block_rows, frame.floats(op.streams).rows), frame.floats(op.streams).columns)),
+        low(arena.floats(normed.rows, frame.weights(op.down).rows)),
+        mix(arena.floats(normed.rows, normed.columns)),
+        for_down(arena, frame, frame.weights(op.down).type, normed.rows, normed.columns),
+        for_inject(arena, frame, frame.weights(op.inject).type, normed.rows, normed.columns),
+        for_up(arena, frame, frame.weights(op.up).type, low.rows, low.columns) {
+    for_down.use(normed);
+    for_inject.use(normed);
+    for_up.use(low);
+  }
+};
+
+}  // namespace
+
+Operand::Operand(Arena& arena, const Frame& frame, strata_type weight_type, size_t most_rows, size_t columns)
+    : weight_type_(weight_type),
+      rounded_row_bytes_((frame.settings.flags & STRATA_PROGRAM_EXACT) == 0 && sdk::is_quantised(weight_type)
+                             ? (columns + stretch_width - 1) / stretch_width * rounded_stretch_bytes
+                             : 0),
+      rounded_(arena.take<std::byte>(most_rows * rounded_row_bytes_)) {}
+
+void Operand::set(const Context& context, Floats x) {
+  use(x);
+  if (rounded_row_bytes_ == 0) return;
+  context.pool.for_each(x.rows, x.columns / 2, [&](size_t row) { set_row(context.kernels, row); });
+}
+
+void Operand::set_row(const Kernels& kernels, size_t row) const {
+  if (rounded_row_bytes_ > 0)
+    kernels.round_row(weight_type_, x_[row].data(), x_.columns, rounded_ + row * rounded_row_bytes_);
+}
+
+Product Operand::times(const reference::Weights& weights, size_t first_row, size_t rows, Rows out,
+                       const uint32_t* indices) const {
+  const bool is_rounded = rounded_row_bytes_ > 0;
+  Rows x = is_rounded ? Rows{rounded_ + first_row * rounded_row_bytes_, rounded_row_bytes_, nullptr}
+                      : rows_of(slice(x_, first_row, rows));
+  x.indices = indices;
+  return {
+      weights.type, weights.data, sdk::row_bytes(weights.type, weights.columns), weights.columns, weights.rows, rows, x,
+      out,          is_rounded};
+}
+
+// The loop runs over cycles, and a thread takes the steps that begin in its share.
+void multiply(const Context& context, std::span<const Product> products) {
+  size_t total_cycles = 0;
+  for (const Product& product : products) total_cycles += Steps(product).count * Steps(product).cycles;
+  context.pool.share(total_cycles, 1, [&](Share share) {
+    size_t start = 0;
+    for (const Product& product : products) {
+      if (start >= share.end) break;
+      const Steps steps(product);
+      const auto output_at = [&](size_t cycle) {
+        return std::min(product.outputs,
+                        (std::max(cycle, start) - start + steps.cycles - 1) / steps.cycles * steps.width);
+      };
+      const size_t first = output_at(share.first);
+      const size_t end = output_at(share.end);
+      if (first < end) context.kernels.multiply(product, first, end, share.scratch);
+      start += steps.count * steps.cycles;
+    }
+  });
+}
+
+size_t scratch_bytes(const strata_op_matmul& op, const Frame& frame) { return measure<MatmulScratch>(op, frame); }
+
+void run(const strata_op_matmul& op, const Frame& frame, const Context& context) {
+  Arena arena(context.scratch);
+  MatmulScratch scratch(arena, op, frame);
+  const reference::Weights weights = frame.weights(op.weight);
+  const Floats x = as_runs(frame.floats(op.x), weights.columns);
+  const Floats out = as_runs(frame.floats(op.out), weights.rows);
+  DenseProducts products;
+  for (size_t first = 0; first < x.rows; first += matmul_block_rows) {
+    const size_t rows = std::min(matmul_block_rows, x.rows - first);
+    scratch.x.set(context, slice(x, first, rows));
+    products.add(scratch.x, weights, slice(out, first, rows));
+    products.run(context);
+  }
+}
+
+size_t scratch_bytes(const strata_op_hc_read& op, const Frame& frame) { return measure<MixerScratch>(op, frame); }
+
+void run(const strata_op_hc_read& op, const Frame& frame, const Context& context) {
+  Arena arena(context.scratch);
+  const MixerScratch scratch(arena, op, frame);
+  const Kernels& kernels = context.kernels;
+  const Floats streams = frame.floats(op.streams);
+  const Floats out = frame.floats(op.out);
+  const Floats gates = frame.floats(op.gates);
+  const float* norm = frame.floats(op.norm).data;
+  const size_t count = streams.columns / out.columns;
+  const float share = 1 / static_cast<float>(count);
+  DenseProducts products;
+
+  for (size_t first = 0; first < streams.rows; first += mixer_block_rows) {
+    const size_t rows = std::min(mixer_block_rows, streams.rows - first);
+    context.pool.for_each(rows, streams.columns, [&](size_t t) {
+      for (size_t at = 0; at < streams.columns; at += out.columns) {
+        kernels.rms_norm(&streams[first + t][at], norm + at, op.epsilon, out.columns, &scratch.normed[t][at]);
+      }
+      scratch.for_down.set_row(kernels, t);
+      scratch.for_inject.set_row(kernels, t);
+    });
+    products.add(scratch.for_down, frame.weights(op.down), slice(scratch.low, 0, rows));
+    if (gates) products.add(scratch.for_inject, frame.weights(op.inject), slice(gates, first, rows));
+    products.run(context);
+
+    context.pool.for_each(rows, 2 * scratch.low.columns, [&](size_t t) {
+      kernels.silu(share, scratch.low[t].data(), scratch.low.columns, scratch.low[t].data());
+      scratch.for_up.set_row(kernels, t);
+      if (!gates) return;
+      for (float& gate : gates[first + t]) gate = 2 * reference::sigmoid(gate * share);
+    });
+    products.add(scratch.for_up, frame.weights(op.up), slice(scratch.mix, 0, rows));
+    products.run(context);
+
+    context.pool.for_each(rows, 2 * streams.columns, [&](size_t t) {
+      kernels.mix_streams(scratch.mix[t].data(), scratch.normed[t].data(), count, out.columns, out[first + t].data());
+    });
+  }
+}
+
+}  // namespace strata::cpu

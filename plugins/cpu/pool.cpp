@@ -1,0 +1,108 @@
+#include "plugins/cpu/pool.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+namespace strata::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t cycles_worth_a_thread = 5000;
+// Several shares for each thread even out their speeds, but each begins with cold prefetchers.
+constexpr size_t cycles_worth_a_share = 40000;
+constexpr size_t most_shares_per_thread = 8;
+constexpr auto idle_spin = std::chrono::milliseconds(1);
+
+// Returns whether `is_ready` came true before the deadline. Every few microseconds it offers the processor to
+// others, in case the thread that it waits for needs it.
+template <class Ready>
+bool spin_until(Ready is_ready, Clock::time_point deadline = Clock::time_point::max()) {
+  do {
+    for (int i = 0; i < 256; ++i) {
+      if (is_ready()) return true;
+#ifdef __x86_64__
+      __builtin_ia32_pause();
+#endif
+    }
+    std::this_thread::yield();
+  } while (Clock::now() < deadline);
+  return false;
+}
+
+}  // namespace
+
+Pool::Pool(unsigned thread_count) : scratch_(std::make_unique_for_overwrite<Scratch[]>(thread_count)) {
+  try {
+    for (unsigned i = 1; i < thread_count; ++i) workers_.emplace_back([this, i] { serve(scratch_[i]); });
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Pool::~Pool() { stop(); }
+
+void Pool::stop() {
+  {
+    const std::lock_guard lock(sleep_mutex_);
+    is_stopping_ = true;
+  }
+  alarm_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+size_t Pool::share_count(size_t count, size_t item_cycles) const {
+  const size_t cycles = count * item_cycles;
+  const size_t threads = std::min(workers_.size() + 1, cycles / cycles_worth_a_thread);
+  if (threads <= 1) return 1;
+  return std::min(count,
+                  threads * std::clamp<size_t>(cycles / threads / cycles_worth_a_share, 1, most_shares_per_thread));
+}
+
+void Pool::run(const Loop& loop) {
+  const std::lock_guard turn(turn_);
+  if (loop.share_count == 1) return loop.call(loop.body, {0, loop.count, scratch_[0].bytes});
+
+  finished_.store(0, std::memory_order_relaxed);
+  loop_ = loop;
+  untaken_ = static_cast<ptrdiff_t>(loop.share_count);
+  if (sleepers_ > 0) {
+    {
+      const std::lock_guard lock(sleep_mutex_);
+      sleepers_ = 0;
+      ++alarm_count_;
+    }
+    alarm_.notify_all();
+  }
+  take_shares(scratch_[0]);
+  spin_until([&] { return finished_.load(std::memory_order_acquire) == loop.share_count; });
+}
+
+void Pool::take_shares(Scratch& scratch) {
+  size_t taken = 0;
+  for (ptrdiff_t left = untaken_--; left > 0; left = untaken_.load(std::memory_order_relaxed) > 0 ? untaken_-- : 0) {
+    const size_t index = loop_.share_count - static_cast<size_t>(left);
+    const auto start_of = [&](size_t share) { return loop_.count * share / loop_.share_count; };
+    loop_.call(loop_.body, {start_of(index), start_of(index + 1), scratch.bytes});
+    ++taken;
+  }
+  if (taken > 0) finished_.fetch_add(taken, std::memory_order_release);
+}
+
+void Pool::serve(Scratch& scratch) {
+  const auto has_news = [this] { return untaken_ > 0 || is_stopping_; };
+  while (!is_stopping_) {
+    if (spin_until(has_news, Clock::now() + idle_spin)) {
+      take_shares(scratch);
+      continue;
+    }
+    // A woken thread spins again even if the loop is over, so that it is there for the next.
+    std::unique_lock lock(sleep_mutex_);
+    const uint64_t alarms_before = alarm_count_;
+    ++sleepers_;
+    alarm_.wait(lock, [&] { return alarm_count_ != alarms_before || has_news(); });
+  }
+}
+
+}  // namespace strata::cpu
