@@ -13,7 +13,9 @@ ChunkDriver::ChunkDriver(Store& store, Exchange& exchange, Worker& worker, std::
       pcie_fraction_(pcie_fraction),
       ring_(store),
       posted_(store.device),
-      link_done_(store.device) {}
+      link_done_(store.device) {
+  idle_link_seconds_.fill(1e-6);
+}
 
 bool ChunkDriver::shares_with_cpu(uint32_t rows) const {
   return rows <= store_.plan.host_rows && !store_.plan.shares_host_memory && pcie_fraction_.value_or(0) < 1;
@@ -26,7 +28,7 @@ void ChunkDriver::run(backend::Queue& queue, const backend::Executable& program,
   ring_.reset(ring_memory);
   store_.heat.begin_rows(rows);
   store_.directory.next_step();
-  routed_share_ = 0;
+  useful_share_ = 0.5;
   for (uint32_t n = 0; n < layers.count; ++n) {
     const uint32_t layer = layers.first + n;
     queue.launch(program, post_segment(n));
@@ -40,7 +42,7 @@ void ChunkDriver::run(backend::Queue& queue, const backend::Executable& program,
     posted_.wait();
     const double idle_link_seconds = watch.lap();
     counters.prompt_device_wait_seconds += idle_link_seconds;
-    if (n > 0) idle_link_seconds_per_row_ = idle_link_seconds / rows;
+    if (n > 0) idle_link_seconds_[n % idle_link_seconds_.size()] = idle_link_seconds / rows;
 
     store_.directory.next_step();
     exchange_.read_choices(rows);
@@ -59,23 +61,27 @@ void ChunkDriver::run(backend::Queue& queue, const backend::Executable& program,
   ++counters.chunks;
 }
 
-// As many as the link can bring until the layer posts, which costs nothing; all that fit if nearly all get routed.
+// What the link can bring until the layer posts costs nothing. That time varies between layers: too long a guess
+// wastes the copies that are not routed, and too short a one idles the link, so the guess rises with the share that is.
+size_t ChunkDriver::prefetch_count(ExpertId like, uint32_t rows) const {
+  const size_t most = plan::ring_bays * ring_.capacity(like);
+  if (shares_with_cpu(rows) && pcie_fraction_ == 0) return 0;
+  if (useful_share_ > 0.97) return most;
+  auto seconds = idle_link_seconds_;
+  std::sort(seconds.begin(), seconds.end());
+  const double guess = seconds[static_cast<size_t>(useful_share_ * static_cast<double>(seconds.size()))] * rows;
+  const auto bytes = static_cast<size_t>(guess * store_.counters.link_bytes_per_second);
+  return std::min(most, 1 + bytes / store_.catalog.sizes(like).slot_bytes);
+}
+
 void ChunkDriver::prefetch(uint32_t layer, uint32_t rows) {
   const ExpertId first = store_.catalog.first_of(layer);
   const uint32_t per_layer = store_.plan.experts.experts_per_layer;
-  const size_t per_bay = ring_.capacity(first);
-  const double idle_bytes = idle_link_seconds_per_row_ * rows * store_.counters.link_bytes_per_second;
-  size_t count = plan::ring_bays * per_bay;
-  if (routed_share_ < 0.85) {
-    count = std::min(count, static_cast<size_t>(idle_bytes) / store_.catalog.sizes(first).slot_bytes);
-  }
-  if (shares_with_cpu(rows) && pcie_fraction_ == 0) count = 0;
-
   std::vector<Scored> likeliest;
   for (ExpertId expert = first; expert < first + per_layer; ++expert) {
     if (!store_.device_has(expert) && store_.host_has(expert)) likeliest.push_back({store_.heat(expert), expert});
   }
-  keep_hottest(likeliest, count);
+  keep_hottest(likeliest, prefetch_count(first, rows));
   std::vector<ExpertId> experts;
   prefetched_from_.assign(per_layer, Tier::vram);
   for (const Scored& likely : likeliest) {
@@ -92,6 +98,7 @@ void ChunkDriver::prefetch(uint32_t layer, uint32_t rows) {
 std::vector<ExpertId> ChunkDriver::place_present(uint32_t layer) {
   const ExpertId first = store_.catalog.first_of(layer);
   std::vector<ExpertId> absent;
+  size_t cached = 0;
   for (const uint32_t index : exchange_.chosen()) {
     const ExpertId expert = first + index;
     const bool prefetched = prefetched_from_[index] != Tier::vram;
@@ -101,11 +108,13 @@ std::vector<ExpertId> ChunkDriver::place_present(uint32_t layer) {
     if (prefetched) continue;
     if (store_.device_has(expert)) {
       exchange_.places()[index] = store_.device_place(expert);
+      ++cached;
     } else {
       absent.push_back(expert);
     }
   }
-  routed_share_ = static_cast<double>(exchange_.chosen().size()) / store_.plan.experts.experts_per_layer;
+  const auto uncached = static_cast<double>(store_.plan.experts.experts_per_layer - cached);
+  useful_share_ = static_cast<double>(exchange_.chosen().size() - cached) / std::max(uncached, 1.0);
   std::sort(absent.begin(), absent.end());
   return absent;
 }

@@ -19,6 +19,7 @@ class ChunkDriver {
            std::span<std::byte> ring_memory);
 
  private:
+  [[nodiscard]] size_t prefetch_count(ExpertId like, uint32_t rows) const;
   void prefetch(uint32_t layer, uint32_t rows);
   [[nodiscard]] std::vector<ExpertId> place_present(uint32_t layer);
   void give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& absent);
@@ -36,9 +37,9 @@ class ChunkDriver {
   std::vector<Ring::Load> prefetched_;
   std::vector<Tier> prefetched_from_;  // by index in the layer; Tier::vram for those that were not
 
-  // From the layer before.
-  double idle_link_seconds_per_row_ = 1e-6;
-  double routed_share_ = 0;
+  // For each of the last layers, the seconds per row from the end of the copies before it until it posted.
+  std::array<double, 8> idle_link_seconds_{};
+  double useful_share_ = 0;  // of the last layer's uncached experts: those that were routed
 };
 
 }  // namespace strata::experts

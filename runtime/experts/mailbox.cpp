@@ -47,10 +47,10 @@ Mailbox::Mailbox(const backend::Device& device, uint32_t* ticket, std::span<stra
 void Mailbox::run(backend::Queue& queue, const std::function<void()>& launch, LayerServer& server, uint32_t layers,
                   uint32_t deadline_ms) {
   *flags() = {};
-  launch_failed_ = false;
+  launch_ = Launch::under_way;
   thread_.post([&] { serve(server, layers, deadline_ms); });
   FirstFailure failure;
-  if (!failure.attempt(launch)) launch_failed_ = true;
+  launch_ = failure.attempt(launch) ? Launch::done : Launch::failed;
   FirstFailure serving;
   serving.attempt([&] { thread_.wait(); });
   failure.attempt([&] { queue.synchronize(); });  // a lost device explains a missed deadline, so it is reported first
@@ -81,18 +81,19 @@ void Mailbox::serve(LayerServer& server, uint32_t layers, uint32_t deadline_ms) 
 bool Mailbox::await_post(uint32_t ticket, uint32_t deadline_ms) const {
   const Stopwatch watch;
   while (true) {
-    for (int spin = 0; spin < 256; ++spin) {
+    for (int spin = 0; spin < 64; ++spin) {
       if (load_flag(flags()->posted) == ticket) return load_flag(flags()->fault) == 0;
       relax_processor();
     }
     const double seconds = watch.seconds();
     // A launch may fail after its work is under way, so the device gets a moment to show that.
-    if (load_flag(flags()->fault) != 0 || (launch_failed_ && seconds > 0.1)) return false;
+    if (load_flag(flags()->fault) != 0 || (launch_ == Launch::failed && seconds > 0.1)) return false;
     if (seconds * 1000 > deadline_ms) {
       throw std::runtime_error(fmt::format("the device did not reach expert layer {} within {} ms; it may have hung",
                                            ticket - first_ticket_value, deadline_ms));
     }
-    if (seconds > 0.001) std::this_thread::yield();
+    // With every core taken by the CPU's threads, the launching thread may be waiting for this one.
+    if (launch_ == Launch::under_way || seconds > 0.001) std::this_thread::yield();
   }
 }
 

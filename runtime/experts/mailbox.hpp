@@ -37,13 +37,15 @@ class Mailbox {
            uint32_t deadline_ms);
 
  private:
+  enum class Launch : uint8_t { under_way, done, failed };
+
   void serve(LayerServer& server, uint32_t layers, uint32_t deadline_ms);
   [[nodiscard]] bool await_post(uint32_t ticket, uint32_t deadline_ms) const;
 
   backend::Buffer flags_;
   uint32_t* ticket_;
   std::span<strata_expert_place> places_;
-  std::atomic<bool> launch_failed_ = false;
+  std::atomic<Launch> launch_ = Launch::done;
   ThreadPool thread_{1};
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <strata/formats.hpp>
 
 #include "runtime/plan/plan.hpp"
@@ -18,7 +19,7 @@ constexpr uint64_t device_page_bytes = 2 * mib;
 
 uint64_t left_of(uint64_t total, uint64_t taken) { return total - std::min(total, taken); }
 uint64_t mib_up(uint64_t bytes) { return (bytes + mib - 1) / mib; }
-double gib_up(uint64_t bytes) { return static_cast<double>((bytes * 100 + gib - 1) / gib) / 100; }
+double gib_up(uint64_t bytes) { return std::ceil(static_cast<double>(bytes) / gib * 100) / 100; }
 
 class Planner {
  public:
@@ -209,6 +210,7 @@ class Planner {
   }
 
   void size_ram() {
+    plan_.host_other_bytes += std::min(load_buffer_bytes, plan_.bytes_of(plan_.free_slots(0, 0)));
     if (plan_.placement == Placement::tiered) {
       size_hand_off();
       size_ram_copy();
@@ -221,13 +223,15 @@ class Planner {
     }
   }
 
-  // The choices of the largest chunk, and the inputs and results of the CPU's share.
+  // The choices of the largest chunk, and the inputs, inner values and results of the CPU's share.
   void size_hand_off() {
     const uint32_t chunk_rows = plan_.largest_chunk_rows();
     const uint64_t choices = plan_.experts.experts_per_row;
+    const uint64_t floats_per_row =
+        (choices + 1) * plan_.experts.model_width + 2 * choices * plan_.experts.expert_width;
     plan_.host_rows = std::max(plan_.window_rows, plan_.shares_host_memory ? 0 : std::min(chunk_rows, most_host_rows));
     plan_.host_other_bytes += std::max(chunk_rows, plan_.window_rows) * choices * sizeof(int32_t) +
-                              plan_.host_rows * (choices + 1) * plan_.experts.model_width * sizeof(float);
+                              plan_.host_rows * floats_per_row * sizeof(float);
   }
 
   void size_ram_copy() {

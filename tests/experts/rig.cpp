@@ -86,7 +86,7 @@ struct Rig::Operands {
   std::vector<std::vector<int32_t>> choices;  // by layer
 };
 
-Rig::Rig(const ToyExperts& model, const backend::Device& device, RigSettings settings)
+Rig::Rig(const ToyExperts& model, const backend::Device& device, const RigSettings& settings)
     : topic_size(model.shapes.experts_per_layer),
       tiers(device, open_cpu(), toy_plan(model, device, settings.memory), model.sources,
             with_notices(settings.tiers, notices)),

@@ -31,7 +31,7 @@ struct RigSettings {
 
 class Rig {
  public:
-  Rig(const ToyExperts& model, const backend::Device& device, RigSettings settings);
+  Rig(const ToyExperts& model, const backend::Device& device, const RigSettings& settings);
 
   // Both append rows to the context, and return whether the results and all of K/V are right.
   bool window(uint32_t rows);
