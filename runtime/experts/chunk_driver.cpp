@@ -79,7 +79,8 @@ void ChunkDriver::prefetch(uint32_t layer, uint32_t rows) {
   const uint32_t per_layer = store_.plan.experts.experts_per_layer;
   std::vector<Scored> likeliest;
   for (ExpertId expert = first; expert < first + per_layer; ++expert) {
-    if (!store_.device_has(expert) && store_.host_has(expert)) likeliest.push_back({store_.heat(expert), expert});
+    if (!store_.device_has(expert) && store_.directory.host_has(expert))
+      likeliest.push_back({store_.heat(expert), expert});
   }
   keep_hottest(likeliest, prefetch_count(first, rows));
   std::vector<ExpertId> experts;
@@ -124,7 +125,7 @@ void ChunkDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& abse
   const uint32_t size_class = store_.plan.class_of_layer[layer];
   std::vector<std::pair<uint32_t, ExpertId>> by_rows;
   for (const ExpertId expert : absent) {
-    if (store_.host_has(expert)) by_rows.emplace_back(exchange_.rows_of(expert - first), expert);
+    if (store_.directory.host_has(expert)) by_rows.emplace_back(exchange_.rows_of(expert - first), expert);
   }
   std::sort(by_rows.begin(), by_rows.end());
 

@@ -21,6 +21,12 @@ class Directory {
   [[nodiscard]] uint32_t slot(Tier tier, ExpertId expert) const { return entries_[expert].slots[index(tier)]; }
   [[nodiscard]] bool is_in(Tier tier, ExpertId expert) const { return slot(tier, expert) != none; }
   [[nodiscard]] Tier fastest_tier(ExpertId expert) const;
+  // Whether the host can use the expert without reading it first. Where the plan has no stage, the mapping serves.
+  [[nodiscard]] bool host_has(ExpertId expert) const { return is_in(Tier::ram, expert) || !plan_.reads_files; }
+  // Cached, and able to leave without being written back.
+  [[nodiscard]] bool is_evictable(ExpertId expert) const {
+    return is_in(Tier::vram, expert) && (is_in(Tier::ram, expert) || plan_.maps_experts);
+  }
   [[nodiscard]] ExpertId owner(Tier tier, uint32_t slot) const { return shelves_[index(tier)].owners[slot]; }
   [[nodiscard]] bool has_empty(Tier tier, uint32_t size_class) const;
 

@@ -1,43 +1,8 @@
 #include "runtime/experts/mover.hpp"
 
 namespace strata::experts {
-namespace {
 
-constexpr size_t most_moves_per_window = 128;  // each is a driver call, made while the CPU's threads need the cores
-
-}  // namespace
-
-Mover::Mover(Store& store, uint32_t file_reads_per_window)
-    : store_(store),
-      file_reads_per_window_(store.plan.reads_files ? file_reads_per_window : 0),
-      reader_(file_reads_per_window_ > 0 ? make_batch_reader() : nullptr) {}
-
-void Mover::survey() {
-  store_.policy.survey();
-  hot_uncached_.clear();
-  cold_without_copy_.clear();
-  hot_in_files_.clear();
-  const plan::MemoryPlan& plan = store_.plan;
-  for (uint32_t layer = 0; layer < plan.class_of_layer.size(); ++layer) {
-    const uint32_t size_class = plan.class_of_layer[layer];
-    const float threshold = store_.policy.victim_heat(size_class) * worthwhile_ratio;
-    const bool has_ram = plan.classes[size_class].ram_slots > 0;
-    const ExpertId end = store_.catalog.first_of(layer + 1);
-    for (ExpertId expert = store_.catalog.first_of(layer); expert < end; ++expert) {
-      const Scored scored{store_.heat(expert), expert};
-      if (store_.directory.is_in(Tier::vram, expert)) {
-        if (has_ram && !store_.directory.is_in(Tier::ram, expert)) cold_without_copy_.push_back(scored);
-      } else if (store_.host_has(expert)) {
-        if (scored.heat >= threshold) hot_uncached_.push_back(scored);
-      } else if (file_reads_per_window_ > 0) {
-        hot_in_files_.push_back(scored);
-      }
-    }
-  }
-  keep_hottest(hot_uncached_, most_moves_per_window);
-  keep_coldest(cold_without_copy_, most_moves_per_window);
-  keep_hottest(hot_in_files_, file_reads_per_window_);
-}
+Mover::Mover(Store& store, bool reads_files) : store_(store), reader_(reads_files ? make_batch_reader() : nullptr) {}
 
 void Mover::choose(double seconds, uint32_t steps) {
   store_.directory.next_step();
@@ -50,9 +15,10 @@ void Mover::choose(double seconds, uint32_t steps) {
 
 void Mover::choose_promotions(double bytes, uint32_t steps) {
   Directory& directory = store_.directory;
-  for (; !hot_uncached_.empty() && bytes >= 0; hot_uncached_.pop_back()) {
-    const Scored hot = hot_uncached_.back();
-    if (directory.is_in(Tier::vram, hot.expert) || !store_.host_has(hot.expert)) continue;
+  std::vector<Scored>& candidates = store_.survey.candidates().hot_on_host;
+  for (; !candidates.empty() && bytes >= 0; candidates.pop_back()) {
+    const Scored hot = candidates.back();
+    if (directory.is_in(Tier::vram, hot.expert) || !store_.directory.host_has(hot.expert)) continue;
     const uint32_t slot =
         store_.policy.take_cache_slot(store_.catalog.class_of(hot.expert), hot.heat / worthwhile_ratio);
     if (slot == none) continue;
@@ -66,8 +32,9 @@ void Mover::choose_promotions(double bytes, uint32_t steps) {
 // The RAM copies go to the coldest cached experts, which are the next to be evicted or to lose their slot to a loan.
 void Mover::choose_write_backs(double bytes, uint32_t steps) {
   Directory& directory = store_.directory;
-  for (; !cold_without_copy_.empty() && bytes >= 0; cold_without_copy_.pop_back()) {
-    const Scored cold = cold_without_copy_.back();
+  std::vector<Scored>& candidates = store_.survey.candidates().cold_without_copy;
+  for (; !candidates.empty() && bytes >= 0; candidates.pop_back()) {
+    const Scored cold = candidates.back();
     if (!directory.is_in(Tier::vram, cold.expert) || directory.is_in(Tier::ram, cold.expert)) continue;
     const uint32_t size_class = store_.catalog.class_of(cold.expert);
     uint32_t slot = store_.policy.take_copy_slot(size_class, cold.heat * worthwhile_ratio);
@@ -84,8 +51,9 @@ void Mover::choose_write_backs(double bytes, uint32_t steps) {
 }
 
 void Mover::choose_file_reads() {
-  for (; !hot_in_files_.empty(); hot_in_files_.pop_back()) {
-    const Scored hot = hot_in_files_.back();
+  std::vector<Scored>& candidates = store_.survey.candidates().hot_in_files;
+  for (; !candidates.empty(); candidates.pop_back()) {
+    const Scored hot = candidates.back();
     if (store_.directory.fastest_tier(hot.expert) != Tier::file) continue;
     const uint32_t slot = store_.policy.take_ram_slot(hot.expert, hot.heat / 2);  // a read is dear
     if (slot == none) continue;

@@ -10,11 +10,10 @@ namespace strata::experts {
 //   choose, (launch the window), start, (the window ends), finish
 class Mover {
  public:
-  Mover(Store& store, uint32_t file_reads_per_window);
+  Mover(Store& store, bool reads_files);
 
-  // Lists the candidates. Meant for the end of a window, while the device still works.
-  void survey();
-  // Takes the slots for moves that the link can do in `seconds`, during a window of `steps` layers.
+  // Takes the slots for as many of the survey's moves as the link can do in `seconds`, during a window of `steps`
+  // layers.
   void choose(double seconds, uint32_t steps);
   // Makes the driver calls. It uses neither the directory nor the policy, so another thread may meanwhile.
   void start();
@@ -36,13 +35,7 @@ class Mover {
   void publish(Tier tier, ExpertId expert, uint32_t slot);
 
   Store& store_;
-  uint32_t file_reads_per_window_;
   std::unique_ptr<BatchReader> reader_;
-
-  std::vector<Scored> hot_uncached_;
-  std::vector<Scored> cold_without_copy_;
-  std::vector<Scored> hot_in_files_;
-
   std::vector<Move> promotions_;
   std::vector<Move> write_backs_;
   std::vector<Move> file_reads_;

@@ -6,69 +6,27 @@
 namespace strata::experts {
 namespace {
 
-constexpr size_t listed_experts = 512;
-
-template <class Before>
-void keep_first(std::vector<Scored>& experts, size_t count, Before before) {
-  if (experts.size() > count) {
-    std::nth_element(experts.begin(), experts.begin() + static_cast<ptrdiff_t>(count), experts.end(), before);
-    experts.resize(count);
-  }
-  std::sort(experts.rbegin(), experts.rend(), before);
-}
+constexpr size_t most_copies = 512;
 
 }  // namespace
 
-void keep_coldest(std::vector<Scored>& experts, size_t count) { keep_first(experts, count, std::less<>()); }
-
-void keep_hottest(std::vector<Scored>& experts, size_t count) {
-  keep_first(experts, count, [](const Scored& a, const Scored& b) { return b < a; });
-}
-
-Policy::Policy(const plan::MemoryPlan& plan, const Heat& heat, Directory& directory, bool ram_adapts)
+Policy::Policy(const plan::MemoryPlan& plan, const Heat& heat, Directory& directory, Survey& survey, bool ram_adapts)
     : plan_(plan),
       heat_(heat),
       directory_(directory),
+      survey_(survey),
       ram_adapts_(ram_adapts),
-      victims_(plan.classes.size()),
-      listed_victims_(plan.classes.size()),
-      copies_(plan.classes.size()) {}
-
-bool Policy::is_evictable(ExpertId expert) const {
-  return directory_.is_in(Tier::vram, expert) && (plan_.maps_experts || directory_.is_in(Tier::ram, expert));
-}
-
-void Policy::survey() {
-  surveyed_step_ = directory_.step();
-  for (std::vector<Scored>& victims : victims_) victims.clear();
-  for (uint32_t slot = directory_.range().begin; slot < directory_.range().end; ++slot) {
-    const ExpertId expert = directory_.owner(Tier::vram, slot);
-    if (expert != none && is_evictable(expert))
-      victims_[plan_.slots[slot].size_class].push_back({heat_(expert), expert});
-  }
-  for (size_t size_class = 0; size_class < victims_.size(); ++size_class) {
-    keep_coldest(victims_[size_class], listed_experts);
-    listed_victims_[size_class] = victims_[size_class].size();
-    copies_[size_class].clear();
-  }
-}
-
-bool Policy::runs_low(uint32_t size_class, size_t count) const {
-  return victims_[size_class].size() < std::min(count, listed_victims_[size_class]);
-}
-
-float Policy::victim_heat(uint32_t size_class) const {
-  if (directory_.has_empty(Tier::vram, size_class)) return 0;
-  return victims_[size_class].empty() ? any_heat : victims_[size_class].back().heat;
-}
+      copies_(plan.classes.size()),
+      copies_step_(plan.classes.size()) {}
 
 uint32_t Policy::take_cache_slot(uint32_t size_class, float heat) {
   if (const uint32_t empty = directory_.take_empty(Tier::vram, size_class); empty != none) return empty;
-  std::vector<Scored>& victims = victims_[size_class];
+  std::vector<Scored>& victims = survey_.candidates().victims[size_class];
   while (!victims.empty() && victims.back().heat < heat) {
     const ExpertId victim = victims.back().expert;
     victims.pop_back();
-    if (is_evictable(victim) && !directory_.was_held_after(victim, surveyed_step_) && !directory_.is_held(victim)) {
+    if (directory_.is_evictable(victim) && !directory_.was_held_after(victim, survey_.step()) &&
+        !directory_.is_held(victim)) {
       return directory_.remove(Tier::vram, victim);
     }
   }
@@ -85,6 +43,7 @@ uint32_t Policy::take_ram_slot(ExpertId expert, float heat) {
 
 uint32_t Policy::take_copy_slot(uint32_t size_class, float heat) {
   std::vector<Scored>& copies = copies_[size_class];
+  if (copies_step_[size_class] != survey_.step()) copies.clear();
   for (bool relisted = false;;) {
     if (copies.empty() && !std::exchange(relisted, true)) list_copies(size_class);
     if (copies.empty() || copies.back().heat <= heat) return none;
@@ -104,7 +63,8 @@ void Policy::list_copies(uint32_t size_class) {
       copies_[size_class].push_back({heat_(expert), expert});
     }
   }
-  keep_hottest(copies_[size_class], listed_experts);
+  keep_hottest(copies_[size_class], most_copies);
+  copies_step_[size_class] = survey_.step();
 }
 
 // Within the layer, so that a prompt never pushes out an expert that a later layer of the same chunk needs.

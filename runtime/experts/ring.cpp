@@ -35,7 +35,7 @@ void Ring::fill(const Load& load) {
   std::vector<Entry> on_host;
   std::vector<Entry> in_files;
   for (const Entry& entry : load.experts) {
-    (store_.host_has(entry.expert) ? on_host : in_files).push_back(entry);
+    (store_.directory.host_has(entry.expert) ? on_host : in_files).push_back(entry);
     store_.counters.streamed_bytes += store_.catalog.sizes(entry.expert).slot_bytes;
   }
   store_.to_device.wait(emptied(load));

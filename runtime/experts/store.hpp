@@ -33,8 +33,7 @@ struct Store {
   }
   [[nodiscard]] strata_expert_place device_place(ExpertId expert) const;
 
-  // Whether the host can use the expert without reading it first. Where the plan has no stage, the mapping serves.
-  [[nodiscard]] bool host_has(ExpertId expert) const { return directory.is_in(Tier::ram, expert) || !plan.reads_files; }
+  // For an expert that Directory::host_has.
   [[nodiscard]] strata_expert_place host_place(ExpertId expert) const;
   // Enqueues a copy to the device from a slot of RAM or the stage, or with `none` from the mapping.
   void upload(ExpertId expert, uint32_t ram_slot, std::byte* to);
@@ -54,6 +53,7 @@ struct Store {
   const Catalog catalog;
   Heat heat;
   Directory directory;
+  Survey survey;
   Policy policy;
   Counters counters;
 

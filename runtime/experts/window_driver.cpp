@@ -9,7 +9,7 @@ WindowDriver::WindowDriver(Store& store, Exchange& exchange, Worker& worker, Mai
       exchange_(exchange),
       worker_(worker),
       mailbox_(mailbox),
-      mover_(store, settings.ram_adapt.value_or(0)),
+      mover_(store, store.plan.reads_files && settings.ram_adapt > 0),
       posted_(store.device),
       pcie_fraction_(settings.pcie_fraction),
       deadline_ms_(settings.deadline_ms) {
@@ -23,7 +23,7 @@ void WindowDriver::run(backend::Queue& queue, const backend::Executable& program
   layers_ = layers;
   try {
     worker_.prepare(rows);
-    if (!std::exchange(surveyed_, false)) mover_.survey();
+    if (!std::exchange(surveyed_, false)) store_.survey.restart();
     // Half of the idle time, since a move delays any fetch that it meets.
     mover_.choose(idle_link_seconds_ / 2, layers.count);
     store_.heat.begin_rows(rows);
@@ -90,7 +90,7 @@ void WindowDriver::place(uint32_t n) {
       continue;
     }
     exchange_.places()[index] = {.wave = STRATA_WAVE_HOST};
-    if (store_.host_has(expert)) {
+    if (store_.directory.host_has(expert)) {
       misses_.push_back({store_.heat(expert) + static_cast<float>(rows), expert});
     } else {
       in_files_.push_back(expert);
@@ -177,11 +177,11 @@ void WindowDriver::compute_from_files() {
 
 void WindowDriver::tidy(uint32_t n) {
   store_.heat.add_uses(first_, exchange_.posted());
-  if (n + 1 == layers_.count) {
-    mover_.survey();
-    surveyed_ = true;
-  } else if (store_.policy.runs_low(store_.plan.class_of_layer[layers_.first + n + 1], exchange_.posted().size())) {
-    store_.policy.survey();
+  const uint32_t layer = layers_.first + n;
+  store_.survey.scan(layer);
+  surveyed_ = n + 1 == layers_.count;
+  if (surveyed_ || store_.survey.runs_low(store_.plan.class_of_layer[layer + 1], exchange_.posted().size())) {
+    store_.survey.conclude();
   }
   watch_.lap();
 }
