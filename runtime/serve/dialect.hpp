@@ -17,6 +17,7 @@ namespace strata::serve {
 struct ServedModel {
   std::string name;
   const text::Tokenizer& tokenizer;
+  uint32_t max_context = 0;
   engine::Request defaults;  // for the fields that a request leaves out
 };
 
@@ -40,7 +41,7 @@ struct Call {
 };
 
 struct Dialect {
-  // Throws http::Refusal.
+  // Throws http::Refusal or engine::InvalidRequest.
   Call (*read)(const std::string& body, const ServedModel& model);
   // Clients recognise an overflow by their API's exact words.
   http::Refusal (*overflow)(const engine::ContextOverflow& overflow);

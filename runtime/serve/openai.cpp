@@ -6,6 +6,7 @@
 #include <random>
 
 #include "runtime/serve/json.hpp"
+#include "runtime/serve/prompt_size.hpp"
 #include "runtime/text/tokenizer.hpp"
 
 namespace strata::serve::openai {
@@ -47,13 +48,15 @@ std::vector<Token> read_token_ids(const Json& list) {
 }
 
 // The client writes the whole prompt here, its template included, so it may spell control tokens.
-std::vector<Token> read_prompt(const Fields& fields, const text::Tokenizer& tokenizer) {
+std::vector<Token> read_prompt(const Fields& fields, const ServedModel& model) {
   const Json* prompt = fields.find("prompt");
   if (prompt == nullptr) throw bad_field("prompt", "is required", "missing_required_parameter");
   if (prompt->is_array() && prompt->size() == 1 && !prompt->front().is_number()) prompt = &prompt->front();
-  if (prompt->is_string()) return tokenizer.encode_prompt(prompt->get_ref<const std::string&>(), text::Control::on);
   if (prompt->is_array()) return read_token_ids(*prompt);
-  throw bad_field("prompt", "must be a text or a list of token ids", "invalid_type");
+  if (!prompt->is_string()) throw bad_field("prompt", "must be a text or a list of token ids", "invalid_type");
+  const auto& written = prompt->get_ref<const std::string&>();
+  refuse_hopeless_prompt(written, model);
+  return model.tokenizer.encode_prompt(written, text::Control::on);
 }
 
 // The engine checks the ranges.
@@ -165,7 +168,7 @@ Call read_completion(const std::string& body, const ServedModel& model) {
   if (const auto max_tokens = fields.integer("max_tokens", 1)) request.max_tokens = as_count(*max_tokens);
   if (const Json* stop = fields.find("stop")) request.stop_strings = read_stop_strings(*stop);
   request.ignore_end_of_reply = fields.flag("ignore_eos").value_or(request.ignore_end_of_reply);
-  request.prompt = read_prompt(fields, model.tokenizer);
+  request.prompt = read_prompt(fields, model);
   return call;
 }
 

@@ -14,7 +14,7 @@ namespace strata::serve {
 struct Service::Loaded {
   Loaded(const Service& service, std::unique_ptr<engine::Engine> owned, std::string name, engine::Request defaults)
       : engine(std::move(owned)),
-        model{std::move(name), engine->tokenizer(), std::move(defaults)},
+        model{std::move(name), engine->tokenizer(), engine->description().max_context, std::move(defaults)},
         queue([this, &service](const engine::Request& request) { return service.run_on_engine(*engine, request); },
               service.options_.max_queue) {}
 
@@ -102,8 +102,9 @@ void Service::metrics(http::Exchange& exchange, const Dialect& /*dialect*/) {
 
 void Service::generate(http::Exchange& exchange, const Dialect& dialect) {
   Loaded& served = loaded();
-  Call call = dialect.read(exchange.request().body, served.model);
+  Call call;
   try {
+    call = dialect.read(exchange.request().body, served.model);
     served.engine->check(call.request);
   } catch (const engine::ContextOverflow& overflow) {
     throw dialect.overflow(overflow);

@@ -97,6 +97,13 @@ def test_an_overflow_has_the_words_that_make_clients_compact(server, stream):
     )
 
 
+def test_a_hopeless_prompt_is_refused_with_an_estimate_from_its_start(server):
+    one_token_each = "\x01" * 2**20
+    error = error_of(server.post(prompt=one_token_each + "<|im_end|>" * 2**20))
+    assert error["code"] == "context_length_exceeded"
+    assert f"resulted in {11 * 2**20} tokens" in error["message"]
+
+
 @pytest.mark.parametrize(
     ("field", "value"),
     [

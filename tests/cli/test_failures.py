@@ -50,7 +50,7 @@ def test_a_plugin_of_another_major_version_is_refused():
     folder = BUILD / "tests" / "plugins" / "other_major"
     message = failure_message("run", MODEL, "-p", "Hello", "--plugin-dir", folder, "--backend", "other_major")
     assert str(folder / "libstrata_other_major.so") in message
-    assert "version" in message or "ABI" in message
+    assert "ABI 2.0, but this Strata speaks major version 1" in message
 
 
 def test_devices_says_why_a_plugin_is_passed_over(tmp_path):
