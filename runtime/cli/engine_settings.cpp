@@ -72,6 +72,8 @@ engine::Options engine_options(const Invocation& invocation) {
       settings.choice<engine::KvFormat>("kv", {{"fp16", fp16}, {"int8", int8}, {"k8v4", k8v4}, {"q4_0", q4_0}});
   options.memory = planner_settings(settings);
   options.experts = tier_settings(settings);
+  options.experts.profiles.given = settings.path("expert-profile").value_or("");
+  if (settings.flag("learn-profile")) options.experts.profiles.learned = experts::learned_profile_path(options.model);
   options.ple_io =
       settings.choice<RowIo>("ple-io", {{"direct", RowIo::direct}, {"mmap", RowIo::mmap}, {"ram", RowIo::ram}});
   return options;

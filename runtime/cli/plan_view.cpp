@@ -108,8 +108,8 @@ std::string plan_as_text(const plan::MemoryPlan& plan) {
 }
 
 std::string ram_coverage(const plan::MemoryPlan& plan) {
-  const std::string held = fmt::format("RAM holds {} of experts, and {} start on the SSD",
-                                       size_text(plan.ram_expert_bytes), size_text(plan.file_expert_bytes));
+  std::string held = fmt::format("RAM holds {} of experts, and {} start on the SSD", size_text(plan.ram_expert_bytes),
+                                 size_text(plan.file_expert_bytes));
   if (plan.lendable_slots == 0) return held;
   return fmt::format("{}; it covers {} of the {} cache slots that prompts borrow", held, plan.lendable_slots_in_ram,
                      plan.lendable_slots);

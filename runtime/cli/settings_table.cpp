@@ -199,6 +199,14 @@ SettingGroup host_memory_settings() {
        .help = "Unless off, the RAM copy follows the conversation, by keeping experts that had to be read anyway. The "
                "number is how many more each window may read just to keep them.",
        .commands = loading()},
+      {.name = "expert-profile", .type = path, .unit = "FILE",
+       .help = "A ranking in the STRP format, which decides the experts that the device and RAM start with. It comes "
+               "before the learned one.",
+       .commands = {"run", "serve", "logits"}},
+      {.name = "learn-profile", .default_value = "true",
+       .help = "Save the experts' ranking at exit, in strata/profiles under $XDG_CACHE_HOME or ~/.cache, and start "
+               "from it next time. --no-learn-profile does neither, as a fair benchmark needs.",
+       .commands = generating()},
       {.name = "ple-io", .type = choice, .words = {"direct", "mmap", "ram"}, .default_value = "direct",
        .help = "How the n-gram table is read: row by row behind a cache, through the page cache, or from a whole "
                "copy in RAM.",

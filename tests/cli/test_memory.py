@@ -90,3 +90,18 @@ def test_metrics_count_tokens_and_what_each_tier_served():
     assert metrics["strata_expert_file_read_bytes_total"] > 0
     assert metrics['strata_ram_moves_total{source="stage"}'] > 0
     assert metrics['strata_ram_moves_total{source="file"}'] == 0
+
+
+def test_the_ranking_that_one_run_learns_helps_the_next(cache_folder, tmp_path):
+    question = ("run", MODEL, *ON_CPU, *FEW_SLOTS, "--raw", "-p", "a", "-n", 2, "--temperature", 0, "--ignore-eos")
+
+    def hit_rate(*flags):
+        return float(re.search(r"([\d.]+) % cached", succeed(*question, "--stats", *flags).stderr)[1])
+
+    cold = hit_rate("--no-learn-profile")
+    assert not list(cache_folder.iterdir())
+    assert hit_rate() == cold
+    (learned,) = (cache_folder / "strata" / "profiles").iterdir()
+    assert hit_rate() > cold == hit_rate("--no-learn-profile")
+    assert hit_rate("--no-learn-profile", "--expert-profile", learned) > cold
+    assert "absent.strp" in failure_message(*question, "--expert-profile", tmp_path / "absent.strp")

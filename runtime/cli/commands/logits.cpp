@@ -42,7 +42,9 @@ ExitCode logits_command(const Invocation& invocation) {
     throw UsageError("--out names a model file, but logits are raw float32; use another name");
   AtomicFile out(path);
 
-  const std::unique_ptr<engine::Engine> engine = load_engine(engine_options(invocation));
+  engine::Options options = engine_options(invocation);
+  options.experts.profiles.learned.clear();  // placement affects rounding, and earlier runs should not
+  const std::unique_ptr<engine::Engine> engine = load_engine(options);
   engine->logits(tokens, kept, [&](std::span<const float> rows) { out.append(std::as_bytes(rows)); });
   out.commit();
   tell_user(fmt::format("wrote {} rows of {} float32 to {}, from {}", kept, engine->description().vocabulary_size,
