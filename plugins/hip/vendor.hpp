@@ -15,6 +15,20 @@
 // The portable tiles need more registers than the tensor cores', so the compiler may take them.
 #define STRATA_KERNEL(threads, blocks) __global__ __launch_bounds__(threads) void
 
+namespace strata::gpu {
+
+// HIP's own take int alone when compiling for the host.
+template <class Integer>
+STRATA_INLINE Integer min(Integer a, Integer b) {
+  return a < b ? a : b;
+}
+template <class Integer>
+STRATA_INLINE Integer max(Integer a, Integer b) {
+  return a > b ? a : b;
+}
+
+}  // namespace strata::gpu
+
 namespace strata::gpu::vendor {
 
 inline constexpr const char* name = "hip";
