@@ -8,7 +8,7 @@
 #include "runtime/model/draft_head.hpp"
 #include "runtime/model/inputs.hpp"
 #include "runtime/platform/machine.hpp"
-#include "runtime/state/sequence_store.hpp"
+#include "runtime/state/conversation_cache.hpp"
 
 namespace strata::engine {
 namespace {
@@ -186,10 +186,15 @@ LoanLayout Blueprint::loan_layout(const backend::Plugin& plugin, uint32_t rows, 
   return loan;
 }
 
-size_t Blueprint::host_bytes() const {
+uint64_t Blueprint::conversation_cache_bytes(uint64_t free_host_bytes) const {
+  return state::ConversationCache::budget_bytes(options.reuse, layout, max_context, free_host_bytes);
+}
+
+size_t Blueprint::host_bytes(uint64_t free_host_bytes) const {
   const uint32_t chunk_rows = std::min(options.memory.chunk_rows, max_context);
   return InputPacker::host_bytes(model, options.ple_io) + 2 * model::InputLayout(model, chunk_rows, 1).total_bytes +
-         max_window_rows * logits_row_bytes() + (model.draft_head ? model.embedding.bytes().size() : 0);
+         max_window_rows * logits_row_bytes() + (model.draft_head ? model.embedding.bytes().size() : 0) +
+         conversation_cache_bytes(free_host_bytes);
 }
 
 plan::Machine Blueprint::measure(const backend::Device& device) const {
@@ -201,7 +206,8 @@ plan::Machine Blueprint::measure(const backend::Device& device) const {
     }
   }
   const uint64_t free_host_bytes = available_host_bytes();
-  const strata_memory_info memory = device.query_memory(std::min(expert_bytes, free_host_bytes) + host_bytes());
+  const strata_memory_info memory =
+      device.query_memory(std::min(expert_bytes, free_host_bytes) + host_bytes(free_host_bytes));
   return {.device_is_host = device.is_host(),
           .device_free_bytes = memory.free_bytes,
           .overhead_bytes = memory.overhead_bytes,
@@ -216,7 +222,7 @@ plan::MemoryPlan Blueprint::plan(const backend::Plugin& plugin, const FixedLayou
       .experts = expert_shapes,
       .dense_bytes = sdk::round_up(model.weights.total_bytes(), granule_bytes),
       .fixed_bytes = sdk::round_up(fixed.total_bytes, granule_bytes),
-      .host_bytes = host_bytes(),
+      .host_bytes = host_bytes(machine.host_available_bytes),
       .page_bytes = layout.page_bytes,
       .page_cells = model::page_cells,
       .spare_pages = (slot_count - 1) * model::pages_for(max_context),

@@ -57,6 +57,7 @@ struct Blueprint {
                                       const plan::Machine& machine) const;
   // What `device` and this machine have free now.
   [[nodiscard]] plan::Machine measure(const backend::Device& device) const;
+  [[nodiscard]] uint64_t conversation_cache_bytes(uint64_t free_host_bytes) const;
   [[nodiscard]] std::vector<experts::LayerSource> expert_sources() const;
 
   [[nodiscard]] bool is_exact() const { return options.precision == Precision::f32; }
@@ -80,7 +81,7 @@ struct Blueprint {
   [[nodiscard]] sdk::Program draft_for_sizing() const;
   [[nodiscard]] size_t draft_cells_workspace_bytes(const backend::Plugin& plugin, uint32_t rows) const;
   [[nodiscard]] size_t window_workspace_bytes(const backend::Plugin& plugin) const;
-  [[nodiscard]] size_t host_bytes() const;
+  [[nodiscard]] size_t host_bytes(uint64_t free_host_bytes) const;
 
   model::Lowering sizing_;
 };

@@ -3,21 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <mutex>
 
-#include "runtime/engine/reply.hpp"
-#include "runtime/engine/runner.hpp"
-#include "runtime/engine/sampler.hpp"
+#include "runtime/engine/decoder.hpp"
+#include "runtime/engine/prompt_reader.hpp"
+#include "runtime/experts/stopwatch.hpp"
 
 namespace strata::engine {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr state::Slot live_slot = 0;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 Sampling file_sampling(const gguf::Metadata& metadata) {
   Sampling sampling;
@@ -39,6 +34,10 @@ ExpertUses uses_between(const experts::Counters& before, const experts::Counters
 const Blueprint& with_warnings_told(const Blueprint& blueprint, const Observer& observer) {
   if (!observer.notice) return blueprint;
   for (const std::string& warning : blueprint.model.warnings) observer.notice(warning);
+  if (blueprint.draft_file && blueprint.draft_file->path() != blueprint.file.path() &&
+      blueprint.options.drafts.head.empty()) {
+    observer.notice("drafting with " + blueprint.draft_file->path().string());
+  }
   if (const uint32_t trained = blueprint.model.config.trained_context; blueprint.max_context > trained) {
     observer.notice(
         fmt::format("--max-context is {}, but the model was trained for {} tokens; past those its answers "
@@ -55,7 +54,10 @@ class Engine::Implementation {
   Implementation(const Options& options, const Observer& observer)
       : blueprint(options, 1),
         tokenizer(blueprint.file.metadata()),
-        runner_(with_warnings_told(blueprint, observer), observer) {
+        notice_(observer.notice),
+        runner_(with_warnings_told(blueprint, observer), observer),
+        prompts_(blueprint, tokenizer, runner_, live_slot, observer),
+        decoder_(runner_, blueprint.options.drafts) {
     const backend::Device& device = runner_.last_stage().device();
     description = {.architecture = blueprint.model.config.architecture,
                    .backend = device.plugin().name(),
@@ -63,8 +65,22 @@ class Engine::Implementation {
                    .vocabulary_size = blueprint.model.config.vocabulary_size,
                    .max_context = blueprint.max_context,
                    .uses_mailbox = tiers().uses_mailbox(),
+                   .draft_head = blueprint.draft_file ? blueprint.draft_file->path() : "",
                    .default_sampling = file_sampling(blueprint.file.metadata())};
+    prompts_.prepare_next();
     publish_context();
+  }
+
+  Implementation(const Implementation&) = delete;
+  Implementation& operator=(const Implementation&) = delete;
+
+  ~Implementation() {
+    try {
+      take_turn([&] { prompts_.save_all(); });
+    } catch (const std::exception& error) {
+      if (notice_ && !blueprint.options.reuse.folder.empty())
+        notice_(fmt::format("conversations were not saved: {}", error.what()));
+    }
   }
 
   [[nodiscard]] const experts::Tiers& tiers() const { return runner_.last_stage().tiers(); }
@@ -93,13 +109,15 @@ class Engine::Implementation {
     take_turn([&] {
       Reply reply(request, tokenizer, blueprint.max_context, result);
       Sampler sampler(request.sampling, request.prompt);
+      const Turn turn{live_slot, request, result, reply, sampler};
       timed(result.prompt_seconds, result.prompt_experts, [&] {
-        read_prompt(request, reply, result);
-        if (reply.is_over()) return;
-        runner_.last_stage().score_last(live_slot);
-        reply.push(choose(sampler, 0));
+        if (read_prompt(turn)) decoder_.begin(turn);
       });
-      timed(result.decode_seconds, result.decode_experts, [&] { decode(sampler, reply, result); });
+      timed(result.decode_seconds, result.decode_experts, [&] {
+        prompts_.begin_reply();
+        decoder_.finish(turn, [&] { publish_context(); });
+      });
+      prompts_.prepare_next();
     });
     publish(result);
     return result;
@@ -107,7 +125,7 @@ class Engine::Implementation {
 
   void logits(std::span<const Token> tokens, size_t last_count, const LogitsSink& sink) {
     take_turn([&] {
-      runner_.clear(live_slot);
+      prompts_.resume({});
       runner_.read(live_slot, tokens, {.scored_rows = last_count, .on_logits = sink});
     });
   }
@@ -120,7 +138,7 @@ class Engine::Implementation {
   template <class Work>
   void take_turn(const Work& work) {
     const std::lock_guard lock(turn_mutex_);
-    if (std::exchange(is_damaged_, true)) runner_.clear(live_slot);
+    if (std::exchange(is_damaged_, true)) prompts_.forget();
     work();
     is_damaged_ = false;
     publish_context();
@@ -128,44 +146,23 @@ class Engine::Implementation {
 
   template <class Work>
   void timed(double& seconds, ExpertUses& uses, const Work& work) {
-    const Clock::time_point start = Clock::now();
+    const experts::Stopwatch watch;
     const experts::Counters before = tiers().counters();
     work();
     uses = uses_between(before, tiers().counters());
-    seconds = seconds_since(start);
+    seconds = watch.seconds();
   }
 
-  void read_prompt(const Request& request, Reply& reply, Result& result) {
-    const std::span<const Token> prompt = request.prompt;
-    const std::span<const Token> live = runner_.tokens(live_slot);
-    if (live.size() > prompt.size() || !std::equal(live.begin(), live.end(), prompt.begin())) runner_.clear(live_slot);
-    result.cached_tokens = cells();
+  // False if no token is to follow.
+  bool read_prompt(const Turn& turn) {
     const auto carry_on = [&] {
       publish_context();
-      if (request.on_prompt_progress) request.on_prompt_progress(cells(), result.prompt_tokens);
-      reply.poll_cancellation();
-      return !reply.is_over();
+      if (turn.request.on_prompt_progress) turn.request.on_prompt_progress(cells(), turn.result.prompt_tokens);
+      turn.reply.poll_cancellation();
+      return turn.result.finish != Finish::cancelled;
     };
-    if (carry_on()) runner_.read(live_slot, prompt.subspan(cells()), {.carry_on = carry_on});
-  }
-
-  void decode(Sampler& sampler, Reply& reply, Result& result) {
-    for (reply.poll_cancellation(); !reply.is_over(); reply.poll_cancellation()) {
-      const Extension window{live_slot, std::span(result.tokens).last(1)};
-      runner_.step({&window, 1}, false);
-      const uint32_t kept = 1;
-      runner_.keep({&kept, 1});
-      reply.push(choose(sampler, 0));
-      ++result.windows;
-      publish_context();
-    }
-  }
-
-  Token choose(Sampler& sampler, uint32_t row) {
-    Stage& stage = runner_.last_stage();
-    const Token token = sampler.is_plain_greedy() ? stage.best(row) : sampler.choose(stage.logits(row, 1));
-    sampler.accept(token);
-    return token;
+    turn.result.cached_tokens = prompts_.resume(turn.request.prompt);
+    return carry_on() && prompts_.read(turn.request.prompt, carry_on) && !turn.reply.is_over();
   }
 
   [[nodiscard]] uint32_t cells() const { return static_cast<uint32_t>(runner_.tokens(live_slot).size()); }
@@ -174,6 +171,7 @@ class Engine::Implementation {
     const plan::MemoryPlan& plan = tiers().plan();
     const uint32_t pages = plan.kv_grows ? plan.kv_pages(cells()) : plan.max_kv_pages;
     const std::lock_guard lock(statistics_mutex_);
+    statistics_.parked_conversations = static_cast<uint32_t>(prompts_.parked_count());
     statistics_.kv_cells = cells();
     statistics_.prompt_chunk_tokens = plan.next_chunk_rows(cells(), plan.largest_chunk_rows());
     statistics_.expert_cache_bytes = plan.bytes_of(plan.free_slots(pages, 0));
@@ -191,8 +189,11 @@ class Engine::Implementation {
     statistics_.decode_seconds += result.decode_seconds;
   }
 
+  std::function<void(const std::string&)> notice_;
   std::mutex turn_mutex_;
   Runner runner_;
+  PromptReader prompts_;
+  Decoder decoder_;
   bool is_damaged_ = false;  // a turn threw, and left the live sequence half updated
 
   mutable std::mutex statistics_mutex_;

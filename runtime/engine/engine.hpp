@@ -29,7 +29,8 @@ struct Description {
   uint32_t vocabulary_size = 0;
   uint32_t max_context = 0;
   bool uses_mailbox = false;
-  Sampling default_sampling;  // the file's general.sampling.* where it has them
+  std::filesystem::path draft_head;  // the file that it came from; empty without one
+  Sampling default_sampling;         // the file's general.sampling.* where it has them
 };
 
 // Totals since loading, and the present state.
@@ -43,6 +44,7 @@ struct Statistics {
   double prompt_seconds = 0;
   double decode_seconds = 0;
   ExpertUses expert_uses;
+  uint32_t parked_conversations = 0;
   uint32_t kv_cells = 0;
   uint32_t prompt_chunk_tokens = 0;
   uint64_t expert_cache_bytes = 0;
@@ -57,6 +59,7 @@ class Engine {
   using LogitsSink = std::function<void(std::span<const float> rows)>;
 
   explicit Engine(const Options& options, const Observer& observer = {});
+  // Writes the conversations to their folder, if the options name one.
   ~Engine();
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;

@@ -15,6 +15,7 @@
 #include "runtime/model/config.hpp"
 #include "runtime/plan/request.hpp"
 #include "runtime/platform/row_reader.hpp"
+#include "runtime/state/reuse_settings.hpp"
 
 namespace strata::engine {
 
@@ -24,7 +25,7 @@ enum class KvFormat : uint8_t { fp16, int8, k8v4, q4_0 };
 enum class Precision : uint8_t { fast, f32 };
 
 struct DraftOptions {
-  uint32_t rows = 0;                  // --spec: the most in a window of the head's drafts; 0 and 1 turn all drafts off
+  uint32_t rows = 6;                  // --spec: the most in a window of the head's drafts; 0 and 1 turn all drafts off
   std::optional<uint32_t> head_rows;  // --mtp-max-t: a lower cap for the head alone; 0 and 1 leave it out
   float min_probability = 0;          // --spec-min-p: the head's drafts end before one that it trusts less
   std::filesystem::path head;         // --mtp: a file or a folder; empty looks in and beside the model
@@ -53,6 +54,7 @@ struct Options {
   experts::Settings experts;  // the engine sets its `exact` and its callbacks
   RowIo ple_io = RowIo::direct;
   DraftOptions drafts;
+  state::ReuseSettings reuse;
 };
 
 // Both are optional and are called by one thread at a time. `notice` may also be called after loading.

@@ -37,7 +37,7 @@ void Reply::push(Token token) {
 }
 
 void Reply::poll_cancellation() {
-  if (!is_over_ && request_.is_cancelled && request_.is_cancelled()) end(Finish::cancelled);
+  if ((!is_over_ || limit_ == 0) && request_.is_cancelled && request_.is_cancelled()) end(Finish::cancelled);
 }
 
 void Reply::end(Finish finish) {

@@ -16,7 +16,7 @@ class Reply {
 
   // Takes the next token, and tells the request's callback.
   void push(Token token);
-  // Ends it, if the request asks for that.
+  // Ends it, if the request asks for that. A reply of no tokens is over at once, but its prompt is still being read.
   void poll_cancellation();
 
   [[nodiscard]] bool is_over() const { return is_over_; }

@@ -19,6 +19,10 @@ void Runner::clear(state::Slot slot) {
   for (const auto& stage : stages_) stage->sequences().resize(slot, 0);
 }
 
+void Runner::assume(state::Slot slot, std::span<const Token> tokens) {
+  sequences_[slot] = {{tokens.begin(), tokens.end()}, static_cast<uint32_t>(tokens.size())};
+}
+
 void Runner::read(state::Slot slot, std::span<const Token> tokens, const ReadHooks& hooks) {
   Sequence& sequence = sequences_[slot];
   sequence.tokens.resize(sequence.kept);

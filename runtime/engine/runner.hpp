@@ -35,6 +35,8 @@ class Runner {
     return std::span(sequences_[slot].tokens).first(sequences_[slot].kept);
   }
   void clear(state::Slot slot);
+  // Says what a sequence has absorbed, after its state and pages have been replaced.
+  void assume(state::Slot slot, std::span<const Token> tokens);
 
   // Appends a prompt of any length.
   void read(state::Slot slot, std::span<const Token> tokens, const ReadHooks& hooks = {});

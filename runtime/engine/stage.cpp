@@ -179,6 +179,10 @@ Token Stage::best(uint32_t row) const {
 
 std::span<float> Stage::logits(uint32_t first_row, uint32_t rows) {
   for (uint32_t row = first_row; row < first_row + rows; ++row) static_cast<void>(best(row));
+  return download_logits(first_row, rows);
+}
+
+std::span<float> Stage::download_logits(uint32_t first_row, uint32_t rows) {
   const size_t row_bytes = blueprint_.logits_row_bytes();
   queue_.copy(logits_.data(), fixed(fixed_.logits) + first_row * row_bytes, rows * row_bytes);
   queue_.synchronize();

@@ -41,6 +41,8 @@ class Stage {
   // Both throw if a logit of the rows is not a number.
   [[nodiscard]] Token best(uint32_t row) const;
   std::span<float> logits(uint32_t first_row, uint32_t rows);
+  // Of the draft chain's latest link.
+  std::span<float> draft_logits() { return download_logits(0, 1); }
 
   // Forgets inputs that were gathered ahead.
   void cancel_chunks() { gathered_rows_ = 0; }
@@ -66,6 +68,7 @@ class Stage {
   [[nodiscard]] experts::LayerRange expert_layers() const;
   void upload_inputs(std::span<const Feed> feeds, std::byte* packed, std::byte* to);
   void commit(std::span<const Feed> feeds, std::span<const uint32_t> kept);
+  std::span<float> download_logits(uint32_t first_row, uint32_t rows);
   void score_at(const std::byte* residual, uint32_t rows);
 
   const Blueprint& blueprint_;

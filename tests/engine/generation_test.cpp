@@ -11,13 +11,6 @@
 namespace strata::engine {
 namespace {
 
-Request greedy(std::span<const Token> prompt, uint32_t max_tokens) {
-  return {.prompt = {prompt.begin(), prompt.end()},
-          .sampling = {.temperature = 0},
-          .max_tokens = max_tokens,
-          .ignore_end_of_reply = true};
-}
-
 Token best_of(std::span<const float> logits) {
   return static_cast<Token>(std::max_element(logits.begin(), logits.end()) - logits.begin());
 }
@@ -91,7 +84,7 @@ TEST_CASE("a stop string is found wherever the text is split, and no part of it 
   CHECK(finder.finish() == "aa");
 }
 
-TEST_CASE("an engine answers requests") {
+TEST_CASE("an engine answers requests", "[waits]") {
   const ModelFixture fixture = plain_fixture();
   const auto prompt = std::span(fixture.tokens).first(70);
   Options options = options_for(fixture);

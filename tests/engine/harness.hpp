@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "runtime/engine/request.hpp"
 #include "runtime/engine/runner.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/model_fixture.hpp"
@@ -25,7 +26,15 @@ inline Options options_for(const ModelFixture& fixture, Precision precision = Pr
   if (const char* folder = std::getenv("STRATA_TEST_PLUGIN_DIR")) options.plugin_dirs = {folder};
   // NOLINTEND(concurrency-mt-unsafe)
   options.precision = precision;
+  options.reuse.min_free_bytes = 0;
   return options;
+}
+
+inline Request greedy(std::span<const Token> prompt, uint32_t max_tokens) {
+  return {.prompt = {prompt.begin(), prompt.end()},
+          .sampling = {.temperature = 0},
+          .max_tokens = max_tokens,
+          .ignore_end_of_reply = true};
 }
 
 enum class Tolerance : uint8_t { f32, f16, eight_bits };

@@ -140,7 +140,7 @@ TEST_CASE("each precision and K/V format stays within its tolerance") {
   check(mixed_fixture(), KvFormat::int8, Tolerance::eight_bits);
 }
 
-TEST_CASE("the default settings run chunks and windows on quantised weights with a small cache", "[quick]") {
+TEST_CASE("the default settings run chunks and windows on quantised weights with a small cache", "[quick][waits]") {
   const ModelFixture fixture = mixed_fixture();
   Loaded model(with_cache(options_for(fixture, Precision::fast), 48, 0.5, experts::HandOff::automatic));
   const std::span<const Token> tokens = fixture.tokens;
@@ -151,7 +151,7 @@ TEST_CASE("the default settings run chunks and windows on quantised weights with
   check_logits(logits, fixture.rows(0, 89), Tolerance::eight_bits);
 }
 
-TEST_CASE("a fixed chunk size cuts a prompt into several chunks", "[quick]") {
+TEST_CASE("a fixed chunk size cuts a prompt into several chunks", "[quick][waits]") {
   const ModelFixture fixture = plain_fixture();
   Options options = with_cache(options_for(fixture), 48, {}, experts::HandOff::automatic);
   options.memory.chunk_rule = plan::ChunkRule::fixed;

@@ -1,0 +1,66 @@
+#include "runtime/state/block_pool.hpp"
+
+#include <algorithm>
+#include <strata/formats.hpp>
+
+#include "runtime/platform/machine.hpp"
+
+namespace strata::state {
+
+BlockPool::BlockPool(backend::Device device, size_t block_bytes, uint64_t budget_bytes, uint64_t min_free_bytes)
+    : device_(std::move(device)),
+      block_bytes_(block_bytes),
+      capacity_(budget_bytes / block_bytes),
+      min_free_bytes_(min_free_bytes) {}
+
+bool BlockPool::reserve(size_t count) {
+  if (free_.size() < count && growing_.valid()) adopt(growing_.get());
+  if (free_.size() < count && count - free_.size() <= capacity_ - owned_blocks_) adopt(make_slab(blocks_to_add(count)));
+  return free_.size() >= count;
+}
+
+std::vector<Block> BlockPool::take(size_t count) {
+  std::vector<Block> blocks;
+  for (; blocks.size() < count; free_.pop_back()) {
+    blocks.emplace_back(free_.back(), [this](std::byte* block) { free_.push_back(block); });
+  }
+  return blocks;
+}
+
+void BlockPool::grow_ahead(size_t count) {
+  if (growing_.valid()) {
+    if (growing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+    adopt(growing_.get());
+  }
+  const size_t blocks = blocks_to_add(count);
+  if (blocks > 0) growing_ = std::async(std::launch::async, [this, blocks] { return make_slab(blocks); });
+}
+
+size_t BlockPool::blocks_to_add(size_t wanted_free) const {
+  return std::min(wanted_free - std::min(wanted_free, free_.size()), capacity_ - owned_blocks_);
+}
+
+BlockPool::Slab BlockPool::make_slab(size_t blocks) const {
+  const size_t bytes = sdk::round_up(blocks * block_bytes_, host_page_bytes);
+  if (available_host_bytes() < min_free_bytes_ + bytes) return {};
+  Slab slab;
+  try {
+    slab.memory = HostMemory(bytes);
+    slab.blocks = blocks;
+    for (size_t page = 0; page < bytes; page += 4096) slab.memory.bytes()[page] = {};
+    slab.pinning.emplace(device_, slab.memory.bytes());
+  } catch (const std::runtime_error&) {
+    return slab;  // without pinning, copies are only slower; without memory, conversations are computed again
+  }
+  return slab;
+}
+
+void BlockPool::adopt(Slab slab) {
+  if (slab.blocks == 0) return;
+  owned_blocks_ += slab.blocks;
+  free_.reserve(owned_blocks_);  // so that giving a block back cannot throw
+  for (size_t block = 0; block < slab.blocks; ++block) free_.push_back(slab.memory.data() + block * block_bytes_);
+  slabs_.push_back(std::move(slab));
+}
+
+}  // namespace strata::state

@@ -1,0 +1,118 @@
+// K/V, the prompt's loan and the experts share one arena. Logits must not notice how.
+#include <numeric>
+
+#include "tests/engine/harness.hpp"
+
+namespace strata::engine {
+namespace {
+
+constexpr uint32_t long_context = 1536;
+constexpr size_t scored_rows = 16;
+
+// The fixture's prompt over and over.
+std::vector<Token> long_prompt(const ModelFixture& fixture) {
+  std::vector<Token> tokens;
+  while (tokens.size() < long_context) tokens.insert(tokens.end(), fixture.tokens.begin(), fixture.tokens.end());
+  tokens.resize(long_context);
+  return tokens;
+}
+
+// Reads all but the last tokens as a prompt and those in a window. `after_piece` hears each piece's rows.
+std::vector<float> closing_logits(Loaded& model, std::span<const Token> tokens,
+                                  const std::function<void(size_t)>& after_piece = {}) {
+  size_t cells = 0;
+  const auto carry_on = [&] {
+    const size_t before = std::exchange(cells, model.runner.tokens(0).size());
+    if (after_piece) after_piece(cells - before);
+    return true;
+  };
+  model.runner.clear(0);
+  model.runner.read(0, tokens.first(tokens.size() - scored_rows), {.carry_on = carry_on});
+  const std::span<const float> logits = model.step(tokens.last(scored_rows), scored_rows);
+  return {logits.begin(), logits.end()};
+}
+
+// The smallest cap, in steps of 32 KiB, under which `options` are accepted.
+uint64_t tightest_cap(Options options) {
+  uint64_t refused = 0;
+  uint64_t accepted = 4 * plan::gib;
+  while (accepted - refused > 32 * 1024) {
+    options.memory.device_cap_bytes = std::midpoint(refused, accepted);
+    try {
+      plan_stage(Blueprint(options, 1), {});
+      accepted = std::midpoint(refused, accepted);
+    } catch (const plan::PlanError&) {
+      refused = std::midpoint(refused, accepted);
+    }
+  }
+  return accepted;
+}
+
+TEST_CASE("the promised context is reached however the memory is squeezed", "[waits]") {
+  const ModelFixture fixture("tiny-qwen35moe");
+  const std::vector<Token> tokens = long_prompt(fixture);
+  Options options = options_for(fixture);
+  options.max_context = long_context;
+  options.memory.chunk_rows = 512;
+  Loaded roomy(options);
+  const std::vector<float> expected = closing_logits(roomy, tokens);
+
+  if (roomy.runner.last_stage().device().query_memory().overhead_bytes == 0) {
+    INFO("the loan steps down inside a prompt as K/V grows, and up again for the next");
+    Options squeezed = options;
+    squeezed.memory.chunk_rule = plan::ChunkRule::fixed;
+    squeezed.memory.device_cap_bytes = tightest_cap(squeezed) - 2 * roomy.blueprint.layout.page_bytes;
+    CHECK_THROWS_WITH(Loaded(squeezed), ContainsSubstring("--prefill auto"));
+    squeezed.memory.chunk_rule = plan::ChunkRule::stepped;
+    Loaded model(squeezed);
+    std::vector<size_t> pieces;
+    check_logits(closing_logits(model, tokens, [&](size_t rows) { pieces.push_back(rows); }), expected);
+    CHECK(pieces.front() == 512);
+    CHECK(std::count(pieces.begin(), pieces.end(), 256) > 0);
+    pieces.clear();
+    closing_logits(model, std::span(tokens).first(600), [&](size_t rows) { pieces.push_back(rows); });
+    CHECK(pieces.front() == 512);
+  } else {
+    WARN("skipped the loan's steps: this device's overhead varies by more than the fixture's size");
+  }
+  {
+    INFO("most of K/V is in RAM, and most experts are in their file");
+    options.memory.kv_resident_cells = 512;
+    options.memory.expert_cache_slots = 8;
+    options.memory.ram_budget_bytes = roomy.runner.last_stage().tiers().plan().expert_bytes / 4;
+    Loaded model(options);
+    check_logits(closing_logits(model, tokens), expected);
+    CHECK(model.runner.last_stage().tiers().plan().host_kv_pages == 4);
+    CHECK(model.runner.last_stage().tiers().counters().file_read_bytes > 0);
+  }
+}
+
+TEST_CASE("each smaller K/V format is coarser, but far from wrong") {
+  const ModelFixture fixture = plain_fixture();
+  double finer_rms = 0;
+  size_t finer_page_bytes = SIZE_MAX;
+  for (const KvFormat kv : {KvFormat::fp16, KvFormat::int8, KvFormat::k8v4, KvFormat::q4_0}) {
+    Options options = options_for(fixture, Precision::fast);
+    options.kv = kv;
+    Loaded model(options);
+    const double rms = test::Difference(model.read(fixture.tokens), fixture.logits).rms;
+    CAPTURE(kv);
+    CHECK(rms > finer_rms);
+    CHECK(rms < 0.15);  // what attending to one block too few costs
+    CHECK(model.blueprint.layout.page_bytes < finer_page_bytes);
+    finer_rms = rms;
+    finer_page_bytes = model.blueprint.layout.page_bytes;
+  }
+}
+
+TEST_CASE("the n-gram table gives the same rows however it is read") {
+  const ModelFixture fixture = plain_fixture();
+  for (const RowIo io : {RowIo::mmap, RowIo::ram}) {
+    Options options = options_for(fixture);
+    options.ple_io = io;
+    check_logits(Loaded(options).read(std::span(fixture.tokens).first(40)), fixture.rows(0, 40));
+  }
+}
+
+}  // namespace
+}  // namespace strata::engine
