@@ -1,0 +1,55 @@
+// The JSON documents that a schema allows, in the form that a JsonMatcher walks.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strata::text {
+
+// Immutable once compiled, so any thread may use it.
+struct JsonGrammar {
+  static constexpr uint32_t max_depth = 64;          // of a document's arrays and objects
+  static constexpr uint32_t max_alternatives = 256;  // that are followed at once
+  static constexpr uint32_t impossible = UINT32_MAX;
+  static constexpr int64_t largest_integer = 999'999'999'999'999'999;
+
+  using ValueId = uint32_t;  // an index of `values`
+
+  struct Member {
+    ValueId value = 0;
+    bool is_required = false;
+  };
+
+  // One way to write a value.
+  struct Shape {
+    // A record has the members that the schema names, in their order. A map has any keys.
+    enum class Kind : uint8_t { literal, string, integer, number, array, record, map };
+
+    Kind kind = Kind::literal;
+    std::vector<std::string> spellings;  // sorted: the literals, or a record's keys with their quotes
+    std::vector<uint32_t> member_of;     // by spelling
+    std::vector<Member> members;         // a record's, or an array's first items
+    ValueId rest = 0;                    // an array's further items, or a map's values
+    int64_t minimum = 0;                 // an integer's value; otherwise the count of characters, items or keys
+    int64_t maximum = largest_integer;
+    uint32_t depth = impossible;  // the least nesting that it can be written with
+  };
+
+  struct Value {
+    std::vector<Shape> shapes;
+    uint32_t depth = impossible;  // the least of its shapes'
+  };
+
+  std::vector<Value> values;
+  ValueId root = 0;
+  std::vector<std::string> relaxed;  // the keywords and limits that are not enforced, sorted
+};
+
+// Takes any JSON schema, as text: {} allows every value and {"type":"object"} every object. What cannot be enforced is
+// left out, and a schema that nothing satisfies allows every value. Throws std::invalid_argument if it is not JSON.
+std::shared_ptr<const JsonGrammar> compile_json_schema(std::string_view schema);
+
+}  // namespace strata::text
