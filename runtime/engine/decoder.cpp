@@ -64,7 +64,19 @@ uint32_t Decoder::verify(const Turn& turn, std::span<const Token> drafts) {
 // Adds the token that follows a row to the reply.
 Token Decoder::choose(const Turn& turn, uint32_t row) {
   Stage& stage = runner_.last_stage();
-  const Token token = turn.sampler.is_plain_greedy() ? stage.best(row) : turn.sampler.choose(stage.logits(row, 1));
+  const Request& request = turn.request;
+  const bool is_filtered = request.filter && request.filter->is_active();
+  const bool is_on_device = turn.sampler.is_plain_greedy() && !is_filtered;
+  Token token = stage.best(row);
+  if (!is_on_device) {
+    const std::span<float> logits = stage.logits(row, 1);
+    if (is_filtered) request.filter->apply(logits);
+    token = turn.sampler.choose(logits);
+  }
+  if (request.logprobs && request.on_logprobs) {
+    request.on_logprobs(logprobs_of(stage.logits(row, 1), token, *request.logprobs));
+  }
+  if (request.filter) request.filter->accept(token);
   turn.sampler.accept(token);
   turn.reply.push(token);
   return token;

@@ -214,6 +214,9 @@ Statistics Engine::statistics() const { return implementation_->statistics(); }
 void Engine::check(const Request& request) const {
   implementation_->check_tokens(request.prompt, 1);
   check_sampling(request.sampling);
+  if (request.logprobs > max_top_logprobs) {
+    throw InvalidRequest(fmt::format("logprobs can list at most {} tokens", max_top_logprobs));
+  }
 }
 
 Result Engine::generate(const Request& request) {

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -28,6 +30,32 @@ struct Sampling {
   std::optional<uint64_t> seed;
 };
 
+// Narrows the choice of a reply's tokens. Drafts need no care: it sees only the tokens that the reply keeps.
+class TokenFilter {
+ public:
+  virtual ~TokenFilter() = default;
+
+  // While it is not, `apply` is left out, and a greedy choice never leaves the device.
+  [[nodiscard]] virtual bool is_active() const = 0;
+  // Sets the logits of the tokens that may not come next to minus infinity. It must leave one.
+  virtual void apply(std::span<float> logits) = 0;
+  // Hears every token of the reply.
+  virtual void accept(Token token) = 0;
+};
+
+// As the model gives them: before the filter, the penalties and the temperature.
+struct TokenLogprobs {
+  struct Entry {
+    Token token = 0;
+    float logprob = 0;
+  };
+
+  Entry chosen;
+  std::vector<Entry> top;  // best first
+};
+
+inline constexpr uint32_t max_top_logprobs = 20;
+
 // The callbacks are optional, and run on the thread that calls Engine::generate.
 struct Request {
   std::vector<Token> prompt;
@@ -35,10 +63,14 @@ struct Request {
   std::optional<uint32_t> max_tokens;  // default: until the context is full
   std::vector<std::string> stop_strings;
   bool ignore_end_of_reply = false;  // carry on past the model's end-of-reply tokens
+  std::shared_ptr<TokenFilter> filter;
+  std::optional<uint32_t> logprobs;  // how many of the likeliest tokens `on_logprobs` gets
 
   // Called for each token of the reply, an end-of-reply token included (which has no text). `text` is whole UTF-8
   // characters, and may be empty: what could still become a stop string or a character comes with a later token.
   std::function<void(Token token, std::string_view text)> on_token;
+  // With `logprobs`, called just before `on_token`.
+  std::function<void(const TokenLogprobs&)> on_logprobs;
   // Called before the first prompt chunk and after each. `done` includes the cached tokens.
   std::function<void(uint32_t done, uint32_t total)> on_prompt_progress;
   // Asked between chunks and between windows.

@@ -38,6 +38,25 @@ void check_sampling(const Sampling& sampling) {
   check_range("frequency_penalty", sampling.frequency_penalty, -100, 100);
 }
 
+TokenLogprobs logprobs_of(std::span<const float> logits, Token chosen, uint32_t count) {
+  const float best = *std::max_element(logits.begin(), logits.end());
+  const auto is_likelier = [](float logit, const TokenLogprobs::Entry& entry) { return logit > entry.logprob; };
+  TokenLogprobs result{.chosen = {chosen, logits[chosen]}};
+  std::vector<TokenLogprobs::Entry>& top = result.top;
+  double total = 0;
+  for (size_t token = 0; token < logits.size(); ++token) {
+    const float logit = logits[token];
+    if (logit > best - negligible_log_odds) total += std::exp(logit - best);
+    if (count == 0 || (top.size() == count && !is_likelier(logit, top.back()))) continue;
+    top.insert(std::upper_bound(top.begin(), top.end(), logit, is_likelier), {static_cast<Token>(token), logit});
+    if (top.size() > count) top.pop_back();
+  }
+  const auto log_total = static_cast<float>(best + std::log(total));
+  result.chosen.logprob -= log_total;
+  for (TokenLogprobs::Entry& entry : top) entry.logprob -= log_total;
+  return result;
+}
+
 Sampler::Sampler(const Sampling& sampling, std::span<const Token> prompt)
     : sampling_(sampling), random_(sampling.seed ? *sampling.seed : fresh_seed()) {
   const auto window = prompt.last(std::min<size_t>(prompt.size(), sampling.repetition_window));
@@ -59,6 +78,7 @@ Token Sampler::choose(std::span<float> logits) {
   penalise(logits);
   const size_t count = sampling_.temperature == 0 ? 1 : sampling_.top_k;
   collect_best(logits, count == 0 ? logits.size() : count);
+  if (candidates_.empty()) throw std::runtime_error("the constraint on the reply allows no token at all");
   if (candidates_.size() == 1) return candidates_.front().token;
 
   const float best = std::min_element(candidates_.begin(), candidates_.end(), more_likely)->value;
@@ -100,7 +120,7 @@ void Sampler::collect_best(std::span<const float> logits, size_t count) {
     return candidates_.back().value;
   };
   candidates_.clear();
-  float bar = -std::numeric_limits<float>::infinity();
+  float bar = std::numeric_limits<float>::lowest();  // which minus infinity fails
   for (size_t token = 0; token < logits.size(); ++token) {
     if (logits[token] < bar) continue;
     candidates_.push_back({static_cast<Token>(token), logits[token]});

@@ -13,6 +13,9 @@ namespace strata::engine {
 // Throws InvalidRequest for a value out of range.
 void check_sampling(const Sampling& sampling);
 
+// The `count` likeliest tokens of a row of logits, and `chosen`.
+TokenLogprobs logprobs_of(std::span<const float> logits, Token chosen, uint32_t count);
+
 class Sampler {
  public:
   Sampler(const Sampling& sampling, std::span<const Token> prompt);

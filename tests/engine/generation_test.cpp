@@ -163,6 +163,44 @@ TEST_CASE("an engine answers requests", "[waits]") {
   }
 }
 
+// Allows only the tokens of a script, from the reply's third token on.
+struct Scripted : TokenFilter {
+  [[nodiscard]] bool is_active() const override { return accepted >= 2; }
+  void apply(std::span<float> logits) override {
+    const size_t allowed = 10 + accepted % 2;
+    for (size_t token = 0; token < logits.size(); ++token) logits[token] -= token == allowed ? 0 : INFINITY;
+  }
+  void accept(Token /*token*/) override { ++accepted; }
+
+  size_t accepted = 0;
+};
+
+TEST_CASE("a filter decides the tokens, drafted or not, and logprobs stay the model's") {
+  const ModelFixture fixture("tiny-llama");
+  Engine engine(options_for(fixture));
+  Request request = greedy(fixture.tokens, 40);
+  request.sampling.temperature = GENERATE(0.0F, 1.0F);
+  request.filter = std::make_shared<Scripted>();
+  request.logprobs = 3;
+  std::vector<TokenLogprobs> scores;
+  request.on_logprobs = [&](const TokenLogprobs& score) { scores.push_back(score); };
+  const Result result = engine.generate(request);
+  REQUIRE(scores.size() == 40);
+  CHECK(result.accepted_drafts > 0);
+  for (size_t i = 2; i < 40; ++i) CHECK(result.tokens[i] == 10 + Token(i % 2));
+  CHECK(scores[5].chosen.logprob < -0.1);
+
+  const std::span<const float> logits = fixture.rows(fixture.tokens.size() - 1, 1);
+  std::vector<float> sorted(logits.begin(), logits.end());
+  std::sort(sorted.rbegin(), sorted.rend());
+  double total = 0;
+  for (const float logit : logits) total += std::exp(logit);
+  CHECK(scores[0].chosen.logprob == Approx(logits[result.tokens[0]] - std::log(total)).margin(1e-3));
+  REQUIRE(scores[0].top.size() == 3);
+  CHECK(scores[0].top[0].token == best_of(logits));
+  CHECK(scores[0].top[2].logprob == Approx(sorted[2] - std::log(total)).margin(1e-3));
+}
+
 TEST_CASE("logits that are not numbers are an error, not a token") {
   const ModelFixture fixture("tiny-llama");
   const gguf::ModelFile file(fixture.model);
