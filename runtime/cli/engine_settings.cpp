@@ -5,6 +5,11 @@
 namespace strata::cli {
 namespace {
 
+std::optional<uint64_t> mib_setting_in_bytes(const Settings& settings, std::string_view name) {
+  const std::optional<uint64_t> amount = settings.integer<uint64_t>(name);
+  return amount ? std::optional(*amount * plan::mib) : std::nullopt;
+}
+
 void read_prefill(const SettingValue& prefill, plan::Settings& memory) {
   if (prefill.text.empty()) memory.chunk_rule = plan::ChunkRule::fixed;
   if (prefill.text == "auto:max-context") memory.chunk_rule = plan::ChunkRule::never_shrink;
@@ -25,9 +30,8 @@ plan::RamRule ram_rule(const Settings& settings) {
 
 plan::Settings planner_settings(const Settings& settings) {
   plan::Settings memory;
-  if (const auto cap_mib = settings.integer<uint64_t>("device-memory-mib"))
-    memory.device_cap_bytes = *cap_mib * plan::mib;
-  memory.device_reserve_bytes = settings.integer<uint64_t>("vram-reserve-mib").value() * plan::mib;
+  memory.device_cap_bytes = mib_setting_in_bytes(settings, "device-memory-mib");
+  memory.device_reserve_bytes = mib_setting_in_bytes(settings, "vram-reserve-mib").value();
   memory.expert_cache_slots = settings.integer<uint32_t>("expert-cache");
   read_prefill(*settings.find("prefill"), memory);
   memory.kv_grow = settings.flag("kv-grow");
@@ -44,6 +48,30 @@ experts::Settings tier_settings(const Settings& settings) {
           .ram_adapt = settings.integer<uint32_t>("ram-adapt"),
           .hand_off = settings.choice<experts::HandOff>(
               "handoff", {{"auto", automatic}, {"mailbox", mailbox}, {"segmented", segmented}})};
+}
+
+engine::DraftOptions draft_options(const Settings& settings) {
+  return {.rows = settings.integer<uint32_t>("spec").value(),
+          .head_rows = settings.integer<uint32_t>("mtp-max-t"),
+          .min_probability = settings.number<float>("spec-min-p").value(),
+          .head = settings.path("mtp").value_or(""),
+          .norm = settings.choice<model::DraftNorm>(
+              "mtp-norm", {{"whole", model::DraftNorm::whole}, {"per-stream", model::DraftNorm::per_stream}}),
+          .suffix_match = settings.integer<uint32_t>("suffix-draft").value()};
+}
+
+state::ReuseSettings reuse_options(const Settings& settings) {
+  const Token tail_role = settings.integer<Token>("tail-role-token").value();
+  return {.checkpoints = settings.integer<uint32_t>("prompt-cache").value(),
+          .root_tokens = settings.integer<uint32_t>("prompt-cache-root").value(),
+          .interval_tokens = settings.integer<uint32_t>("prompt-cache-every").value(),
+          .tail_role_token = tail_role >= 0 ? std::optional(tail_role) : std::nullopt,
+          .cache_bytes = mib_setting_in_bytes(settings, "conversation-cache-mib"),
+          .parked_slots = settings.integer<uint32_t>("conversation-cache-slots").value(),
+          .parked_min_tokens = settings.integer<uint32_t>("conversation-cache-min-tokens").value(),
+          .min_free_bytes = mib_setting_in_bytes(settings, "conversation-cache-min-free-mib").value(),
+          .folder = settings.path("conversation-dir").value_or(""),
+          .folder_cap_bytes = mib_setting_in_bytes(settings, "conversation-dir-mib").value()};
 }
 
 }  // namespace
@@ -76,6 +104,8 @@ engine::Options engine_options(const Invocation& invocation) {
   if (settings.flag("learn-profile")) options.experts.profiles.learned = experts::learned_profile_path(options.model);
   options.ple_io =
       settings.choice<RowIo>("ple-io", {{"direct", RowIo::direct}, {"mmap", RowIo::mmap}, {"ram", RowIo::ram}});
+  options.drafts = draft_options(settings);
+  options.reuse = reuse_options(settings);
   return options;
 }
 

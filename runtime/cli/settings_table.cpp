@@ -12,9 +12,11 @@ constexpr double most_mib = 1 << 24;
 constexpr double most_gib = 1 << 14;
 constexpr double largest_seed = 0x1p53;  // which JSON clients can still write exactly
 
-// The commands that look for devices, those of them that lay out a model, and those that generate text.
+// The commands that look for devices, those that lay out a model, those that lay it out for generating text, and
+// those that generate.
 Names probing() { return {"run", "serve", "plan", "logits", "devices"}; }
 Names loading() { return {"run", "serve", "plan", "logits"}; }
+Names planning() { return {"run", "serve", "plan"}; }
 Names generating() { return {"run", "serve"}; }
 
 // clang-format off
@@ -214,6 +216,75 @@ SettingGroup host_memory_settings() {
   }};
 }
 
+SettingGroup draft_settings() {
+  return {.title = "Drafts", .settings = {
+      {.name = "spec", .type = integer, .unit = "rows", .maximum = 16, .default_value = "6",
+       .help = "The most rows in a decode window of the draft head's guesses, the last sure token included. 0 turns "
+               "all drafts off. Drafts change the speed, not the distribution of replies.",
+       .commands = planning()},
+      {.name = "spec-min-p", .type = number, .maximum = 1, .default_value = "0",
+       .help = "The head's drafts end before one to which it gives a lower probability. Windows are cut to what pays "
+               "in any case.",
+       .commands = generating()},
+      {.name = "mtp", .type = path, .unit = "PATH",
+       .help = "The draft head's file, or its folder. Without it, one is looked for in and beside the model.",
+       .commands = planning()},
+      {.name = "mtp-max-t", .type = integer, .unit = "rows", .maximum = 16, .words = {"auto"}, .default_value = "auto",
+       .help = "A lower cap than --spec for the head alone. 0 leaves the head out, and keeps drafts from the context.",
+       .commands = planning()},
+      {.name = "mtp-norm", .type = choice, .words = {"whole", "per-stream"}, .default_value = "whole",
+       .help = "Whether the head normalises the residual as one vector or stream by stream. The right one for a file "
+               "has more drafts accepted.",
+       .commands = generating()},
+      {.name = "suffix-draft", .type = integer, .unit = "tokens", .maximum = 64, .default_value = "3",
+       .help = "Draft what followed an earlier match of at least this length, in windows of up to 16 rows. It works "
+               "for any model. 0 is off.",
+       .commands = planning()},
+  }};
+}
+
+SettingGroup reuse_settings() {
+  return {.title = "Conversation reuse", .settings = {
+      {.name = "prompt-cache", .type = integer, .unit = "checkpoints", .maximum = 1024, .default_value = "6",
+       .help = "Checkpoints for each conversation. A request resumes from the longest one that it starts with.",
+       .commands = planning()},
+      {.name = "prompt-cache-root", .type = integer, .unit = "tokens", .maximum = most_tokens, .default_value = "0",
+       .help = "The shortest system turn that gets a checkpoint.",
+       .commands = generating()},
+      {.name = "prompt-cache-every", .type = integer, .unit = "tokens", .maximum = most_tokens,
+       .default_value = "16384",
+       .help = "The interval between further checkpoints. 0 is never.",
+       .commands = generating()},
+      {.name = "tail-role-token", .type = integer, .minimum = -1, .maximum = most_tokens, .default_value = "-1",
+       .help = "A last turn whose role is this token id gets a checkpoint before it. -1 is none.",
+       .commands = generating()},
+      {.name = "conversation-cache-mib", .type = integer, .unit = "MiB", .maximum = most_mib, .words = {"auto"},
+       .default_value = "auto",
+       .help = "RAM for checkpoints and parked conversations together. auto is a sixteenth of what is free, up to "
+               "8 GiB.",
+       .commands = planning()},
+      {.name = "conversation-cache-slots", .type = integer, .unit = "conversations", .maximum = 1024,
+       .default_value = "4",
+       .help = "Conversations that may be parked in RAM while another runs.",
+       .commands = planning()},
+      {.name = "conversation-cache-min-tokens", .type = integer, .unit = "tokens", .maximum = most_tokens,
+       .default_value = "0",
+       .help = "The shortest conversation that is parked.",
+       .commands = generating()},
+      {.name = "conversation-cache-min-free-mib", .type = integer, .unit = "MiB", .maximum = most_mib,
+       .default_value = "2560",
+       .help = "That RAM grows only while the machine has more than this free.",
+       .commands = generating()},
+      {.name = "conversation-dir", .type = path, .unit = "FOLDER",
+       .help = "Keep conversations here across restarts. The files hold their tokens, and only you can read them.",
+       .commands = generating()},
+      {.name = "conversation-dir-mib", .type = integer, .unit = "MiB", .minimum = 1, .maximum = most_mib,
+       .default_value = "32768",
+       .help = "The most that those files may take. The least recently used go first.",
+       .commands = generating()},
+  }};
+}
+
 SettingGroup server_settings() {
   return {.title = "Server", .settings = {
       {.name = "port", .type = integer, .maximum = 65535, .default_value = "8080",
@@ -243,7 +314,7 @@ SettingGroup server_settings() {
 const std::vector<SettingGroup>& setting_groups() {
   static const std::vector<SettingGroup> groups{input_settings(),  reply_settings(),         sampling_settings(),
                                                 device_settings(), device_memory_settings(), host_memory_settings(),
-                                                server_settings()};
+                                                draft_settings(),  reuse_settings(),         server_settings()};
   return groups;
 }
 

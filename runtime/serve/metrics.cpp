@@ -45,6 +45,7 @@ void add_request_metrics(MetricsPage& page, const engine::Statistics& totals, co
   page.add("accepted_drafts_total", "Drafts that were right.", totals.accepted_drafts);
   page.add("prompt_seconds_total", "Time until first tokens.", totals.prompt_seconds);
   page.add("decode_seconds_total", "Time after first tokens.", totals.decode_seconds);
+  page.add("parked_conversations", "Conversations kept in RAM.", totals.parked_conversations);
   page.add("kv_cells", "Positions in the running or latest conversation.", totals.kv_cells);
   page.add("prompt_chunk_tokens", "The largest prompt chunk at that length.", totals.prompt_chunk_tokens);
   page.add("expert_cache_bytes", "The device's expert cache at that length.", totals.expert_cache_bytes);

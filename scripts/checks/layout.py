@@ -17,6 +17,7 @@ RUNTIME_ORDER = [
     "experts",
     "state",
     "engine",
+    "chat",
     "serve",
     "cli",
 ]

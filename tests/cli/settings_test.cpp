@@ -103,13 +103,18 @@ TEST_CASE("each form of --prefill is a rule and a size") {
   CHECK_THROWS_WITH(chunk(GENERATE("auto:", "auto:N", "auto:0")), ContainsSubstring("auto:N or auto:max-context"));
 }
 
-TEST_CASE("the table's defaults are those of the planner and the tiers") {
+TEST_CASE("the table's defaults are those of the code that they set") {
   const engine::Options table = engine_options(parse("serve", {"m"}));
   const engine::Options code;
   CHECK(table.memory.device_reserve_bytes == code.memory.device_reserve_bytes);
   CHECK(table.memory.ram_headroom_bytes == code.memory.ram_headroom_bytes);
   CHECK(table.memory.kv_grow == code.memory.kv_grow);
   CHECK(table.experts.ram_adapt == code.experts.ram_adapt);
+  CHECK(table.drafts.rows == code.drafts.rows);
+  CHECK(table.drafts.suffix_match == code.drafts.suffix_match);
+  CHECK(table.reuse.checkpoints == code.reuse.checkpoints);
+  CHECK(table.reuse.tail_role_token == code.reuse.tail_role_token);
+  CHECK(table.reuse.folder_cap_bytes == code.reuse.folder_cap_bytes);
   CHECK(table.kv == code.kv);
   CHECK(table.ple_io == code.ple_io);
 }

@@ -24,7 +24,7 @@ from harness import (
 
 IM_START, IM_END = 365, 366
 GREEDY = (*ON_CPU, "--precision", "f32", "--temperature", 0)
-ENDLESS = (*GREEDY, "--raw", "-p", "Hello", "--ignore-eos")
+ENDLESS = (*GREEDY, "--raw", "-p", "Hello", "--ignore-eos", "--spec", 0)
 
 
 def test_version_and_help_go_to_standard_output():

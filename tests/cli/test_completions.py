@@ -19,7 +19,7 @@ def streamed_text(events):
 
 
 def test_a_reply_has_openais_shape(server):
-    reply = server.complete(prompt=[1, 2, 3], max_tokens=5, unknown_field={"is": "ignored"}, n=1, logprobs=None)
+    reply = server.complete(prompt=[301, 2, 3], max_tokens=5, unknown_field={"is": "ignored"}, n=1, logprobs=None)
     assert reply["id"].startswith("cmpl-")
     assert (reply["object"], reply["model"], type(reply["created"])) == ("text_completion", "tiny-qwen4exp", int)
     (choice,) = reply["choices"]

@@ -1,0 +1,43 @@
+// A conversation, as every API and the terminal state it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace strata::chat {
+
+enum class Role : uint8_t { system, user, assistant, tool };
+
+struct ToolCall {
+  std::string id;  // pairs it with its result, and never reaches the prompt
+  std::string name;
+  std::string arguments;  // a JSON object
+};
+
+struct Message {
+  Role role = Role::user;
+  std::string content;
+  std::string reasoning;        // an assistant's
+  std::vector<ToolCall> calls;  // an assistant's
+  std::string call_id;          // of the call that a tool's result answers
+};
+
+struct Tool {
+  std::string name;
+  std::string description;
+  std::string parameters;    // a JSON schema
+  bool is_deferred = false;  // it may be called, but the system turn does not list it
+};
+
+// How much the model thinks. `standard` leaves it to the template.
+enum class Effort : uint8_t { standard, off, low, medium, high };
+
+struct Conversation {
+  std::vector<Message> messages;
+  std::vector<Tool> tools;
+  Effort effort = Effort::standard;
+  std::string template_variables;  // a JSON object, or empty
+};
+
+}  // namespace strata::chat
