@@ -7,17 +7,6 @@
 namespace strata::conformance {
 namespace {
 
-bool passes_filter(const std::string& name, const std::string& filter) {
-  std::istringstream alternatives(filter);
-  for (std::string alternative; std::getline(alternatives, alternative, ',');) {
-    std::istringstream parts(alternative);
-    bool has_all = true;
-    for (std::string part; parts >> part;) has_all = has_all && name.find(part) != std::string::npos;
-    if (has_all) return true;
-  }
-  return filter.empty();
-}
-
 Result run_case(const Case& one, const Target& target) {
   Trial trial(target, one.name, one.is_exact);
   try {
@@ -34,6 +23,17 @@ Result run_case(const Case& one, const Target& target) {
 }
 
 }  // namespace
+
+bool passes_filter(const std::string& name, const std::string& filter) {
+  std::istringstream alternatives(filter);
+  for (std::string alternative; std::getline(alternatives, alternative, ',');) {
+    std::istringstream parts(alternative);
+    bool has_all = true;
+    for (std::string part; parts >> part;) has_all = has_all && name.find(part) != std::string::npos;
+    if (has_all) return true;
+  }
+  return filter.empty();
+}
 
 void Cases::add_bound(std::initializer_list<std::string> name, Modes modes, const std::function<void(Trial&)>& run) {
   std::string path;

@@ -2,35 +2,16 @@
 //   STRATA_TEST_PLUGIN   the path of a plugin, instead of the CPU plugin with each of its instruction sets
 //   STRATA_TEST_FILTER   a part of the cases' names (see conformance::Options::filter)
 //   STRATA_TEST_VERBOSE  if set, names each case before it runs
-#include <dlfcn.h>
-
-#include <cstdlib>
 #include <iostream>
 #include <strata/conformance.hpp>
 #include <strata/error.hpp>
 #include <strata/program.hpp>
 
+#include "tests/conformance/plugins.hpp"
 #include "tests/support/catch.hpp"
-#include "tests/support/paths.hpp"
 
 namespace strata::conformance {
 namespace {
-
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets variables
-  return value == nullptr ? "" : value;
-}
-
-// The library stays loaded.
-const strata_plugin& load(const std::filesystem::path& path) {
-  void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW);
-  if (library == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
-  const auto entry = reinterpret_cast<decltype(&strata_plugin_entry)>(dlsym(library, STRATA_PLUGIN_ENTRY_NAME));
-  REQUIRE(entry != nullptr);
-  return *entry(STRATA_ABI_MAJOR, STRATA_ABI_MINOR);
-}
-
-const strata_plugin& cpu_plugin() { return load(test::plugin_dir() / "libstrata_cpu.so"); }
 
 size_t count(const std::vector<Result>& results, Outcome outcome) {
   return std::count_if(results.begin(), results.end(), [&](const Result& result) { return result.outcome == outcome; });

@@ -125,7 +125,9 @@ STRATA_INLINE Ints add_products(Ints sums, Words codes, Words x) {
   const __m256i pairs = Codes == Range::full
                             ? _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(inputs, weights))
                             : _mm256_maddubs_epi16(weights, inputs);
-  return Codes == Range::narrow ? as<Ints>(_mm256_add_epi16(as<__m256i>(sums), pairs)) : sums + add_pairs(pairs);
+  sums = Codes == Range::narrow ? as<Ints>(_mm256_add_epi16(as<__m256i>(sums), pairs)) : sums + add_pairs(pairs);
+  asm("" : "+x"(sums));  // or else GCC puts off the additions, and spills every product
+  return sums;
 }
 
 template <Range Codes>

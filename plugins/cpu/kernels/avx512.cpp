@@ -81,10 +81,10 @@ constexpr bool fits_two_vectors(LaneOffsets offsets) {
 template <LaneOffsets Offsets>
 STRATA_INLINE Runs load_runs(const uint8_t* from) {
   if constexpr (fits_two_vectors(Offsets)) {
-    constexpr LaneOffsets offsets = Offsets;
-    const Ints words = (load_as<Ints>(offsets.of) - offsets.of[0]) / 4;
-    const auto low = load_as<__m512i>(from + offsets.of[0]);
-    const auto high = load_as<__m512i>(from + offsets.of[0] + 64);
+    constexpr int start = Offsets.of[0];
+    const Words words = (constant_words<Offsets>() - start) / 4;
+    const auto low = load_as<__m512i>(from + start);
+    const auto high = load_as<__m512i>(from + start + 64);
     Runs runs;
     for (int i = 0; i < 4; ++i) runs.part[i] = as<Words>(_mm512_permutex2var_epi32(low, as<__m512i>(words + i), high));
     return runs;

@@ -53,13 +53,10 @@ struct Groups {
   // A formula's value in each lane. For an offset, the lane's block adds its own.
   static constexpr LaneOffsets in_lanes(PerGroup numbers, bool is_offset) {
     constexpr size_t block_groups = format.block_weights / group_width;
-    LaneOffsets result{};
-    for (size_t lane = 0; lane < lanes; ++lane) {
+    return per_lane([&](size_t lane) {
       const size_t group = FirstGroup + lane;
-      result.of[lane] = numbers.of[group % block_groups] +
-                        static_cast<int>(is_offset ? group / block_groups * format.block_bytes : 0);
-    }
-    return result;
+      return numbers.of[group % block_groups] + (is_offset ? group / block_groups * format.block_bytes : 0);
+    });
   }
 };
 
@@ -80,8 +77,8 @@ template <PerGroup From, int To, class Source>
 STRATA_INLINE Words move_bits(Words words) {
   constexpr LaneOffsets right = Source::in_lanes(at_least_0(From - To), false);
   constexpr LaneOffsets left = Source::in_lanes(at_least_0(To - From), false);
-  if constexpr (most_of(right) > 0) words >>= load_as<Words>(right.of);
-  if constexpr (most_of(left) > 0) words <<= load_as<Words>(left.of);
+  if constexpr (most_of(right) > 0) words >>= constant_words<right>();
+  if constexpr (most_of(left) > 0) words <<= constant_words<left>();
   return words;
 }
 

@@ -85,17 +85,23 @@ struct Tile {
 };
 
 template <size_t RowCount>
-STRATA_INLINE void store_tile(const Floats (&sums)[RowCount][2], const Rows& out, const Tile& tile) {
-#pragma GCC unroll 8
-  for (size_t t = 0; t < RowCount; ++t) {
+STRATA_INLINE void store_tile(const Floats (&sums)[RowCount][2], Rows out, Tile tile) {
+  const auto store_row = [&](size_t t, const Floats* row, size_t width) __attribute__((always_inline)) {
     float* to = row_at<float>(out, tile.first_row + t) + tile.first_output;
-#pragma GCC unroll 2
-    for (size_t side = 0; side < 2; ++side) {
-      if (side * lanes >= tile.width) break;
-      const size_t count = tile.width - side * lanes;
-      store(to + side * lanes, tile.adds ? sums[t][side] + load(to + side * lanes, count) : sums[t][side], count);
-    }
+    for_vectors(
+        width, [&](size_t i, size_t count) __attribute__((always_inline)) {
+          store(to + i, tile.adds ? row[i / lanes] + load(to + i, count) : row[i / lanes], count);
+        });
+  };
+  if (tile.width == panel_width) [[likely]] {
+#pragma GCC unroll 8
+    for (size_t t = 0; t < RowCount; ++t) store_row(t, sums[t], panel_width);
+    return;
   }
+  Floats spilled[RowCount][2];  // a copy, so that the sums themselves can live in registers
+  for (size_t t = 0; t < 2 * RowCount; ++t) spilled[t / 2][t % 2] = sums[t / 2][t % 2];
+#pragma GCC unroll 1
+  for (size_t t = 0; t < RowCount; ++t) store_row(t, spilled[t], smaller(tile.width, panel_width));
 }
 
 template <size_t RowCount>

@@ -68,24 +68,27 @@ inline void round_row(strata_type type, const float* x, size_t count, void* out)
 }
 
 // Hands out the stretches of a matrix. A row's last stretch may run on into the next row, where it meets inputs
-// of zero; only at the end of the matrix is it copied to a safe place.
+// of zero; the end of the matrix is read from a padded copy.
 template <strata_type Type>
 class StretchReader {
  public:
   static constexpr size_t stretch_bytes = sdk::row_bytes(Type, stretch_width);
 
-  explicit StretchReader(const Product& product)
-      : end_(static_cast<const uint8_t*>(product.weights) + product.outputs * product.weight_row_bytes) {}
+  // For the rows before `end_output`.
+  StretchReader(const Product& product, size_t end_output) {
+    const size_t bytes = product.outputs * product.weight_row_bytes;
+    const size_t tail_bytes = smaller(bytes, reach_bytes);
+    tail_ = static_cast<const uint8_t*>(product.weights) + bytes - tail_bytes;
+    if (end_output * product.weight_row_bytes + tail_bytes <= bytes) return;
+    std::memset(padded_tail_, 0, sizeof padded_tail_);
+    std::memcpy(padded_tail_, tail_, tail_bytes);
+  }
 
   // Calls visit(unit, Unpacked) for each unit of the stretch at `from`, and prefetches a later one.
   template <class Visit>
   STRATA_INLINE void read(const uint8_t* from, size_t ahead_bytes, Visit visit) {
     for (size_t line = 0; line < stretch_bytes; line += cache_line_bytes) prefetch(from, ahead_bytes + line);
-    if (static_cast<size_t>(end_ - from) < sizeof padded_) [[unlikely]] {
-      std::memset(padded_, 0, sizeof padded_);
-      from = static_cast<const uint8_t*>(std::memcpy(padded_, from, end_ - from));
-    }
-    read_units<0>(from, visit);
+    read_units<0>(from < tail_ ? from : padded_tail_ + (from - tail_), visit);
   }
 
  private:
@@ -95,8 +98,9 @@ class StretchReader {
     if constexpr (Unit + 1 < stretch_units) read_units<Unit + 1>(from, visit);
   }
 
-  const uint8_t* end_;
-  uint8_t padded_[stretch_bytes + 2 * overread_bytes];
+  static constexpr size_t reach_bytes = stretch_bytes + overread_bytes;
+  const uint8_t* tail_;
+  uint8_t padded_tail_[2 * reach_bytes];
 };
 
 // For a few rows: unpacks the weights in registers as they stream by.
@@ -104,7 +108,7 @@ template <strata_type Type, size_t RowCount>
 void multiply_integers_directly(const Product& product, size_t first_row, size_t first_output, size_t end_output) {
   constexpr Range range = range_of(traits_of(Type).largest_code, 4);
   constexpr size_t ahead_bytes = 3072;
-  StretchReader<Type> reader(product);
+  StretchReader<Type> reader(product, end_output);
   const size_t unit_count = (product.inputs + stretch_width - 1) / stretch_width * stretch_units;
   const Rounded* x[RowCount];
   float* out[RowCount];
@@ -148,7 +152,7 @@ using UnpackedRows = Unpacked[lanes][panel_units];
 // Unpacks `lanes` rows of a tile, and prefetches the same part of the rows `ahead` of them.
 template <strata_type Type>
 void unpack_rows(const Product& product, size_t first_output, const Tile& tile, size_t ahead, UnpackedRows& rows) {
-  StretchReader<Type> reader(product);
+  StretchReader<Type> reader(product, first_output + lanes);
   for (size_t n = 0; n < lanes; ++n) {
     const uint8_t* from =
         weight_row(product, first_output + n) + tile.first_input / stretch_width * reader.stretch_bytes;

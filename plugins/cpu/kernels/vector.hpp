@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstring>
+#include <utility>
 
 #include "plugins/cpu/kernels/kernels.hpp"
 
@@ -106,9 +107,27 @@ STRATA_INLINE void for_vectors(size_t count, Visit visit) {
   if (first < count) visit(first, count - first);
 }
 
+template <LaneOffsets Numbers, size_t... Lane>
+STRATA_INLINE Words spell_out(std::index_sequence<Lane...> /*lanes*/) {
+  return Words{static_cast<uint32_t>(Numbers.of[Lane])...};
+}
+
+// A true constant. Loading a constexpr array instead would build it on the stack each time.
+template <LaneOffsets Numbers>
+STRATA_INLINE Words constant_words() {
+  return spell_out<Numbers>(std::make_index_sequence<lanes>());
+}
+
+template <class Formula>
+constexpr LaneOffsets per_lane(Formula formula) {
+  LaneOffsets numbers{};
+  for (size_t lane = 0; lane < lanes; ++lane) numbers.of[lane] = static_cast<int>(formula(lane));
+  return numbers;
+}
+
 STRATA_INLINE Words lane_numbers() {
-  constexpr uint32_t numbers[16]{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return load_as<Words>(numbers);
+  constexpr LaneOffsets numbers = per_lane([](size_t lane) { return lane; });
+  return constant_words<numbers>();
 }
 
 template <class Element>

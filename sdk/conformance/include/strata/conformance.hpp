@@ -33,6 +33,8 @@ struct Options {
   std::function<void(const Result&)> on_result;
 };
 
+bool passes_filter(const std::string& name, const std::string& filter);
+
 // Runs every case, whatever fails. Throws sdk::Error if the device cannot be opened.
 std::vector<Result> check_plugin(const strata_plugin& plugin, const Options& options);
 
