@@ -8,6 +8,7 @@
 namespace strata::cpu::avx2 {
 
 constexpr int full_range_offset = 0;
+constexpr bool has_byte_tables = false;
 constexpr size_t float_tile_rows = 6;
 constexpr size_t integer_tile_rows = 4;
 
@@ -64,8 +65,16 @@ STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices) {
   return as<Bytes>(_mm256_shuffle_epi8(as<__m256i>(table), as<__m256i>(indices)));
 }
 
-STRATA_INLINE Words gather(const uint32_t* table, Words indices) {
-  return as<Words>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), as<__m256i>(indices), 4));
+template <size_t Count>
+STRATA_INLINE Words look_up_pairs(const uint16_t (&table)[Count], Words indices) {
+  uint16_t at[16];
+  std::memcpy(at, &indices, sizeof at);
+  asm("" : "+m"(at));  // loading them back is cheaper than extracting them
+  const auto eight = [&](const uint16_t* from) __attribute__((always_inline)) {
+    return _mm_setr_epi16(table[from[0]], table[from[1]], table[from[2]], table[from[3]], table[from[4]],
+                          table[from[5]], table[from[6]], table[from[7]]);
+  };
+  return as<Words>(_mm256_set_m128i(eight(at + 8), eight(at)));
 }
 
 STRATA_INLINE Bytes load_halves(const uint8_t* from, int low, int high) {

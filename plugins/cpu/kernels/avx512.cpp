@@ -8,6 +8,7 @@
 namespace strata::cpu::avx512 {
 
 constexpr int full_range_offset = 128;
+constexpr bool has_byte_tables = true;
 constexpr size_t float_tile_rows = 8;
 constexpr size_t integer_tile_rows = 6;
 constexpr Range range_of(int /*largest_code*/, int /*chain_length*/) { return Range::full; }
@@ -52,8 +53,40 @@ STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices) {
   return as<Bytes>(_mm512_shuffle_epi8(as<__m512i>(table), as<__m512i>(indices)));
 }
 
-STRATA_INLINE Words gather(const uint32_t* table, Words indices) {
-  return as<Words>(_mm512_i32gather_epi32(as<__m512i>(indices), table, 4));
+// A permutation looks up one vector of a table. The higher bits of the indices, as masks, choose between vectors.
+template <size_t Count, class Entry>
+STRATA_INLINE __m512i look_up(const Entry* table, __m512i indices, const uint64_t* high_bits) {
+  constexpr size_t vector_entries = 64 / sizeof(Entry);
+  if constexpr (Count > 4 * vector_entries) {
+    const uint64_t is_upper = high_bits[__builtin_ctzl(Count / vector_entries) - 1];
+    const __m512i lower = look_up<Count / 2>(table, indices, high_bits);
+    const __m512i upper = look_up<Count / 2>(table + Count / 2, indices, high_bits);
+    return sizeof(Entry) == 1 ? _mm512_mask_blend_epi8(is_upper, lower, upper)
+                              : _mm512_mask_blend_epi16(is_upper, lower, upper);
+  } else {
+    const uint64_t masks[4]{~uint64_t{0}, high_bits[0], high_bits[1], high_bits[0] & high_bits[1]};
+    __m512i found{};
+    for (size_t i = 0; i < 4; ++i) {
+      const auto entries = load_as<__m512i>(table + i * vector_entries);
+      found = sizeof(Entry) == 1 ? _mm512_mask_permutexvar_epi8(found, masks[i], indices, entries)
+                                 : _mm512_mask_permutexvar_epi16(found, masks[i], indices, entries);
+    }
+    return found;
+  }
+}
+
+template <size_t Count>
+STRATA_INLINE Words look_up_pairs(const uint16_t (&table)[Count], Words indices) {
+  uint64_t high_bits[6];
+  for (int i = 0; i < 6; ++i) high_bits[i] = _mm512_movepi16_mask(as<__m512i>(indices << (10 - i)));
+  return as<Words>(look_up<Count>(table, as<__m512i>(indices), high_bits));
+}
+
+template <size_t Count>
+STRATA_INLINE Words look_up_bytes(const uint8_t (&table)[Count], Words indices, uint64_t ninth_bits) {
+  const uint64_t high_bits[]{_mm512_movepi8_mask(as<__m512i>(indices << 1)), _mm512_movepi8_mask(as<__m512i>(indices)),
+                             ninth_bits};
+  return as<Words>(look_up<Count>(table, as<__m512i>(indices), high_bits));
 }
 
 template <ByteSources Sources>

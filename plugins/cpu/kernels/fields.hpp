@@ -141,15 +141,17 @@ struct Lookup {
   }
 };
 
-// Replaces the code of each weight whose bit is set, of its lane's 16 bits, by change(code).
-template <class Change>
+// Replaces the code of each weight whose bit is set, of its lane's 16 bits, by change(code). For
+// IsStrided, see Traits.
+template <bool IsStrided, class Change>
 STRATA_INLINE Runs where_set(Words flags, Runs codes, Change change) {
 #pragma GCC unroll 4
   for (uint32_t i = 0; i < 4; ++i) {
-    const Bytes spread = shuffle(as<Bytes>(flags), as<Bytes>((lane_numbers() % 4 * 4 + i / 2) * 0x01010101U));
-    const auto wanted = as<Bytes>(Words{} + (0x08040201U << 4 * (i % 2)));
+    const Words flag_bytes = lane_numbers() % 4 * 0x04040404U + (IsStrided ? 0x01010000U : i / 2 * 0x01010101U);
+    const auto flag_bits = as<Bytes>(Words{} + (IsStrided ? 0x10011001U << i : 0x08040201U << 4 * (i % 2)));
     const auto part = as<Bytes>(codes.part[i]);
-    codes.part[i] = as<Words>((spread & wanted) == wanted ? change(part) : part);
+    codes.part[i] =
+        as<Words>((shuffle(as<Bytes>(flags), as<Bytes>(flag_bytes)) & flag_bits) == 0 ? part : change(part));
   }
   return codes;
 }

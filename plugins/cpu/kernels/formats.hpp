@@ -1,9 +1,7 @@
 // Unpacks every quantised format to one form: weight = scale * code + bias, with a byte for each code.
 #pragma once
 
-#include <strata/codebooks.h>
-
-#include "plugins/cpu/kernels/fields.hpp"
+#include "plugins/cpu/kernels/codebooks.hpp"
 
 namespace strata::cpu::STRATA_ISA {
 
@@ -28,69 +26,21 @@ constexpr Traits traits_of(strata_type type) {
     case STRATA_TYPE_Q4_0:
     case STRATA_TYPE_Q4_1:
     case STRATA_TYPE_Q4_K: return {15, true, false};
-    case STRATA_TYPE_IQ1_M: return {18, false, false};
-    case STRATA_TYPE_IQ1_S:
     case STRATA_TYPE_MXFP4:
-    case STRATA_TYPE_IQ3_S:
     case STRATA_TYPE_Q5_0:
     case STRATA_TYPE_Q5_1:
     case STRATA_TYPE_Q5_K: return {31, true, false};
-    case STRATA_TYPE_Q6_K:
+    case STRATA_TYPE_Q6_K: return {63, false, false};
+    case STRATA_TYPE_IQ1_M: return {18, false, true};
+    case STRATA_TYPE_IQ1_S:
+    case STRATA_TYPE_IQ3_S: return {31, true, true};
     case STRATA_TYPE_IQ2_XS:
-    case STRATA_TYPE_IQ2_S: return {127, false, false};
+    case STRATA_TYPE_IQ2_S: return {127, false, true};
     case STRATA_TYPE_IQ2_XXS:
-    case STRATA_TYPE_IQ3_XXS: return {127, true, false};
+    case STRATA_TYPE_IQ3_XXS: return {127, true, true};
     default: return {255, true, false};
   }
 }
-
-// ---- Codebooks ----
-
-constexpr int8_t iq4_levels[] STRATA_CODEBOOK_IQ4;
-constexpr int8_t mxfp4_levels[] STRATA_CODEBOOK_MXFP4;
-constexpr uint64_t iq1_rows[] STRATA_CODEBOOK_IQ1;
-constexpr uint64_t iq2_xxs_rows[] STRATA_CODEBOOK_IQ2_XXS;
-constexpr uint64_t iq2_xs_rows[] STRATA_CODEBOOK_IQ2_XS;
-constexpr uint64_t iq2_s_rows[] STRATA_CODEBOOK_IQ2_S;
-constexpr uint32_t iq3_xxs_rows[] STRATA_CODEBOOK_IQ3_XXS;
-constexpr uint32_t iq3_s_rows[] STRATA_CODEBOOK_IQ3_S;
-
-// A codebook with one word for each row, so that one gather fetches a row for every lane.
-template <size_t Count>
-struct Codebook {
-  uint32_t rows[Count]{};
-
-  // Rows of 4 keep their bytes, plus `zero`.
-  constexpr Codebook(const uint32_t (&plain)[Count], uint32_t zero) {
-    for (size_t i = 0; i < Count; ++i) rows[i] = plain[i] + zero * 0x01010101U;
-  }
-  // Rows of 8 keep the low nibble of each entry, which tells its three values apart.
-  constexpr explicit Codebook(const uint64_t (&plain)[Count]) {
-    for (size_t i = 0; i < Count; ++i) rows[i] = (plain[i] & 0x0F0F0F0F) | (plain[i] >> 28 & 0xF0F0F0F0);
-  }
-};
-
-// The code of a zero weight.
-constexpr int iq1_zero = 9;
-constexpr int iq2_zero = 64;
-constexpr int iq3_xxs_zero = 64;
-constexpr int iq3_s_zero = 16;
-constexpr int mxfp4_zero = 12;
-
-constexpr Codebook iq1_book(iq1_rows);
-constexpr Codebook iq2_xxs_book(iq2_xxs_rows);
-constexpr Codebook iq2_xs_book(iq2_xs_rows);
-constexpr Codebook iq2_s_book(iq2_s_rows);
-constexpr Codebook iq3_xxs_book(iq3_xxs_rows, iq3_xxs_zero);
-constexpr Codebook iq3_s_book(iq3_s_rows, iq3_s_zero);
-
-constexpr Lookup iq4_code([](size_t i) { return iq4_levels[i] + full_range_offset; });
-constexpr Lookup mxfp4_code([](size_t i) { return mxfp4_levels[i] + mxfp4_zero; });
-// In eighths, shifted up by one eighth. The entries are -1, 0 and 1.
-constexpr Lookup iq1_code([](size_t i) { return iq1_zero + 1 + (i == 15 ? -8 : i == 1 ? 8 : 0); });
-// The entries are 0x08, 0x19 and 0x2B.
-constexpr Lookup iq2_code([](size_t i) { return iq2_zero + (i == 8 ? 0x08 : i == 9 ? 0x19 : 0x2B); });
-constexpr Lookup parity_bit([](size_t i) { return (0x6996 >> i & 1) << 7; });
 
 // ---- Parts that formats share ----
 
@@ -103,10 +53,44 @@ STRATA_INLINE Floats less(Words numbers, int amount) { return to_floats(as<Ints>
 // 2 s + 1
 STRATA_INLINE Floats odd(Words twice) { return to_floats(twice | 1); }
 
-STRATA_INLINE Runs two_rows(const uint32_t* book, Words first, Words second) {
-  const Words a = gather(book, first);
-  const Words b = gather(book, second);
-  return {{a & 0x0F0F0F0F, a >> 4 & 0x0F0F0F0F, b & 0x0F0F0F0F, b >> 4 & 0x0F0F0F0F}};
+STRATA_INLINE Runs two_bit_codes(Words packed) {
+  constexpr uint32_t mask = 0x03030303;
+  return {{packed & mask, packed >> 2 & mask, packed >> 4 & mask, packed >> 6 & mask}};
+}
+
+// A group's two rows of 8, by their indices in the two halves of its lane.
+template <size_t Count>
+STRATA_INLINE Runs two_rows(const Codebook<Count>& book, Words indices) {
+  return two_bit_codes(look_up_pairs(book.rows, indices));
+}
+
+// A group's four rows of 4. The low bytes of their indices begin at byte 2, and any ninth bits at byte 66.
+template <size_t Count, class Source>
+STRATA_INLINE Runs four_rows(const Codebook<Count>& book, Source b) {
+  const auto indices = load_as<Words>(b.stretch + 2 + 4 * Source::first_group);
+  Words low;
+  Words high;
+  if constexpr (has_byte_tables) {
+    low = look_up_bytes(book.low_bytes, indices, load_as<uint64_t>(b.stretch + 66));
+    high = look_up_bytes(book.high_bytes, indices, load_as<uint64_t>(b.stretch + 66));
+  } else {
+    Words ninth = Count > 256 ? bits<66, 4 * nth, 4>(b) : Words{};
+    ninth |= ninth << 14;
+    const Words evens = look_up_pairs(book.rows, (indices & 0x00FF00FF) | (ninth << 8 & 0x01000100));
+    const Words odds = look_up_pairs(book.rows, (indices >> 8 & 0x00FF00FF) | (ninth << 7 & 0x01000100));
+    low = (evens & 0x00FF00FF) | (odds << 8 & 0xFF00FF00);
+    high = (evens >> 8 & 0x00FF00FF) | (odds & 0xFF00FF00);
+  }
+  constexpr uint32_t mask = 0x0F0F0F0F;
+  return {{low & mask, low >> 4 & mask, high & mask, high >> 4 & mask}};
+}
+
+// Two fields of Count bits, Step bits apart, at bit To of each half of a lane.
+template <PerGroup At, PerGroup First, int Count, int Step, int To = 0, class Source>
+STRATA_INLINE Words two_fields(Source b) {
+  constexpr uint32_t mask = ((1U << Count) - 1) << To;
+  const Words both = bits<At, First, Step + Count, To>(b);
+  return (both & mask) | (both << (16 - Step) & mask << 16);
 }
 
 // Of eight signs, seven are stored; the last makes the number of minuses even.
@@ -118,19 +102,20 @@ STRATA_INLINE Words even_signs(Source b) {
 
 STRATA_INLINE Unpacked with_signs(Runs codes, Words signs, int zero, Floats scale) {
   const auto mirror = static_cast<uint8_t>(2 * zero);
-  return centred(where_set(signs, codes, [=](Bytes code) { return mirror - code; }), zero, scale);
+  return centred(where_set<true>(signs, codes, [=](Bytes code) { return mirror - code; }), zero, scale);
 }
 
-// A lane's shift bits are 2 for a shift down by an eighth, and 0 for one up.
-STRATA_INLINE Unpacked iq1_unpacked(Words first, Words second, Words first_shift, Words second_shift, Floats scale) {
-  Runs codes = iq1_code(two_rows(iq1_book.rows, first, second));
-  for (size_t i = 0; i < 4; ++i) codes.part[i] -= (i < 2 ? first_shift : second_shift) * 0x01010101U;
+// In each half of a lane, `shifts` has 2 for a shift down by an eighth, and 0 for one up.
+STRATA_INLINE Unpacked iq1_unpacked(Words indices, Words shifts, Floats scale) {
+  Runs codes = iq1_code(two_rows(iq1_book, indices));
+  for (Words& part : codes.part) part -= shifts | shifts << 8;
   return centred(codes, iq1_zero, scale * 0.125F);
 }
 
 template <int At, class Source>
 STRATA_INLINE Runs five_bit_codes(Source b) {
-  return where_set(bits<At + 2 * nth, 0, 16>(b), striped<At + 4, 4, 16>(b), [](Bytes code) { return code + 16; });
+  return where_set<false>(bits<At + 2 * nth, 0, 16>(b), striped<At + 4, 4, 16>(b),
+                          [](Bytes code) { return code + 16; });
 }
 
 // The 6-bit scales and biases of Q4_K and Q5_K.
@@ -146,9 +131,7 @@ STRATA_INLINE Unpacked with_k_scales(Source b, Runs codes) {
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_Q2_0, First> b) {
-  const Words all = bits<2 + 4 * nth, 0, 32>(b);
-  constexpr uint32_t mask = 0x03030303;
-  return centred({{all & mask, all >> 2 & mask, all >> 4 & mask, all >> 6 & mask}}, 1, half<0>(b));
+  return centred(two_bit_codes(bits<2 + 4 * nth, 0, 32>(b)), 1, half<0>(b));
 }
 
 template <size_t First>
@@ -227,62 +210,50 @@ STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_MXFP4, First> b) {
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ1_S, First> b) {
   constexpr PerGroup word = 34 + 2 * pair;
-  const Words shift = bits<word, 15, 1, 1>(b);
-  return iq1_unpacked(bits<2 + 2 * nth, 0, 8>(b) | bits<word, 6 * (nth % 2), 3, 8>(b),
-                      bits<3 + 2 * nth, 0, 8>(b) | bits<word, 6 * (nth % 2) + 3, 3, 8>(b), shift, shift,
-                      half<0>(b) * odd(bits<word, 12, 3, 1>(b)));
+  return iq1_unpacked(two_fields<2 + 2 * nth, 0, 8, 8>(b) | two_fields<word, 6 * (nth % 2), 3, 3, 8>(b),
+                      two_fields<word, 15, 1, 0, 1>(b), half<0>(b) * odd(bits<word, 12, 3, 1>(b)));
 }
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ1_M, First> b) {
   const uint64_t tops = load_as<uint64_t>(b.stretch + 48) >> 12 & 0x000F000F000F000F;
   const Floats scale = splat_f16(static_cast<uint16_t>(tops | tops >> 12 | tops >> 24 | tops >> 36));
-  return iq1_unpacked(bits<2 * nth, 0, 8>(b) | bits<32 + nth, 0, 3, 8>(b),
-                      bits<1 + 2 * nth, 0, 8>(b) | bits<32 + nth, 4, 3, 8>(b), bits<32 + nth, 3, 1, 1>(b),
-                      bits<32 + nth, 7, 1, 1>(b), scale * odd(bits<48 + 2 * (nth / 4), 3 * (nth % 4), 3, 1>(b)));
+  return iq1_unpacked(two_fields<2 * nth, 0, 8, 8>(b) | two_fields<32 + nth, 0, 3, 4, 8>(b),
+                      two_fields<32 + nth, 3, 1, 4, 1>(b),
+                      scale * odd(bits<48 + 2 * (nth / 4), 3 * (nth % 4), 3, 1>(b)));
 }
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ2_XXS, First> b) {
-  constexpr PerGroup index = 2 + 8 * pair + 2 * (nth % 2);
-  return with_signs(iq2_code(two_rows(iq2_xxs_book.rows, bits<index, 0, 8>(b), bits<index, 8, 8>(b))),
+  return with_signs(iq2_code(two_rows(iq2_xxs_book, two_fields<2 + 8 * pair + 2 * (nth % 2), 0, 8, 8>(b))),
                     even_signs<6 + 8 * pair, 14 * (nth % 2), 7>(b), iq2_zero,
                     half<0>(b) * 0.125F * odd(bits<6 + 8 * pair, 28, 4, 1>(b)));
 }
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ2_XS, First> b) {
-  return with_signs(iq2_code(two_rows(iq2_xs_book.rows, bits<2 + 4 * nth, 0, 9>(b), bits<4 + 4 * nth, 0, 9>(b))),
+  return with_signs(iq2_code(two_rows(iq2_xs_book, load_as<Words>(b.stretch + 2 + 4 * First) & 0x01FF01FF)),
                     even_signs<2 + 4 * nth, 9, 16>(b), iq2_zero, half<0>(b) * 0.125F * odd(bits<66, 4 * nth, 4, 1>(b)));
 }
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ2_S, First> b) {
-  return with_signs(iq2_code(two_rows(iq2_s_book.rows, bits<2 + 2 * nth, 0, 8>(b) | bits<66, 4 * nth, 2, 8>(b),
-                                      bits<3 + 2 * nth, 0, 8>(b) | bits<66, 4 * nth + 2, 2, 8>(b))),
-                    bits<34 + 2 * nth, 0, 16>(b), iq2_zero, half<0>(b) * 0.125F * odd(bits<74, 4 * nth, 4, 1>(b)));
-}
-
-// Four index bytes for each group, from byte 2 on, and four ninth bits.
-template <class Source>
-STRATA_INLINE Runs four_rows(Source b, const uint32_t* book, Words ninth_bits) {
-  const auto indices = load_as<Words>(b.stretch + 2 + 4 * Source::first_group);
-  Runs rows;
-#pragma GCC unroll 4
-  for (uint32_t i = 0; i < 4; ++i) rows.part[i] = gather(book, (indices >> 8 * i & 0xFF) | (ninth_bits >> i & 0x100));
-  return rows;
+  const Words indices = two_fields<2 + 2 * nth, 0, 8, 8>(b) | two_fields<66, 4 * nth, 2, 2, 8>(b);
+  return with_signs(iq2_code(two_rows(iq2_s_book, indices)), bits<34 + 2 * nth, 0, 16>(b), iq2_zero,
+                    half<0>(b) * 0.125F * odd(bits<74, 4 * nth, 4, 1>(b)));
 }
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ3_XXS, First> b) {
-  return with_signs(four_rows(b, iq3_xxs_book.rows, Words{}), even_signs<66 + 4 * pair, 14 * (nth % 2), 7>(b),
+  return with_signs(iq3_xxs_code(four_rows(iq3_xxs_book, b)), even_signs<66 + 4 * pair, 14 * (nth % 2), 7>(b),
                     iq3_xxs_zero, half<0>(b) * 0.25F * odd(bits<66 + 4 * pair, 28, 4, 1>(b)));
 }
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ3_S, First> b) {
-  return with_signs(four_rows(b, iq3_s_book.rows, bits<66, 4 * nth, 4, 8>(b)), bits<74 + 2 * nth, 0, 16>(b), iq3_s_zero,
-                    half<0>(b) * odd(bits<106, 4 * pair, 4, 1>(b)));
+  Runs codes = four_rows(iq3_s_book, b);
+  for (Words& part : codes.part) part |= iq3_s_zero * 0x01010101U;
+  return with_signs(codes, bits<74 + 2 * nth, 0, 16>(b), iq3_s_zero, half<0>(b) * odd(bits<106, 4 * pair, 4, 1>(b)));
 }
 
 }  // namespace strata::cpu::STRATA_ISA

@@ -20,7 +20,7 @@ constexpr size_t stretch_width = 256;
 constexpr size_t rounded_stretch_bytes = 384;
 
 // Products with more rows than this unpack panels of weights, and best take whole panels.
-constexpr size_t most_direct_rows = 8;
+constexpr size_t most_direct_rows = 12;
 constexpr size_t widest_panel = 32;
 
 constexpr size_t widest_delta_head = 256;

@@ -6,6 +6,7 @@
 namespace strata::cpu::portable {
 
 constexpr int full_range_offset = 0;
+constexpr bool has_byte_tables = false;
 constexpr size_t float_tile_rows = 4;
 constexpr size_t integer_tile_rows = 2;
 constexpr Range range_of(int /*largest_code*/, int /*chain_length*/) { return Range::full; }
@@ -55,8 +56,10 @@ STRATA_INLINE void transpose(Floats (&square)[lanes]) {
 
 STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices) { return shuffle_bytewise(table, indices); }
 
-STRATA_INLINE Words gather(const uint32_t* table, Words indices) {
-  return from_lanes<Words>([&](size_t i) { return table[indices[i]]; });
+template <size_t Count>
+STRATA_INLINE Words look_up_pairs(const uint16_t (&table)[Count], Words indices) {
+  return from_lanes<Words>(
+      [&](size_t i) { return table[indices[i] & 0xFFFF] | uint32_t{table[indices[i] >> 16]} << 16; });
 }
 
 // A lane's bytes are adjacent and come first.

@@ -51,8 +51,8 @@ STRATA_INLINE Vector load_as(const void* from) {
   return vector;
 }
 
-// ---- Supplied by each instruction set, together with the constants `full_range_offset`, `float_tile_rows`,
-// `integer_tile_rows` and the function `range_of(largest_code, chain_length)` ----
+// ---- Supplied by each instruction set, together with the constants `full_range_offset`, `has_byte_tables`,
+// `float_tile_rows`, `integer_tile_rows` and the function `range_of(largest_code, chain_length)` ----
 
 // Both touch only `count` floats, fewer than `lanes`. The others load as zeros.
 STRATA_INLINE Floats load_some(const float* from, size_t count);
@@ -66,7 +66,13 @@ STRATA_INLINE float sum_of(Floats values);
 STRATA_INLINE void transpose(Floats (&square)[lanes]);
 // Each index, from 0 to 15, picks a byte of the same 16 bytes of `table`.
 STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices);
-STRATA_INLINE Words gather(const uint32_t* table, Words indices);
+// Replaces both 16-bit indices of each lane by their entries. No gather instruction is used: many processors are
+// slower at them than at separate loads.
+template <size_t Count>
+STRATA_INLINE Words look_up_pairs(const uint16_t (&table)[Count], Words indices);
+// The same for four 8-bit indices and their ninth bits. Only where `has_byte_tables`.
+template <size_t Count>
+STRATA_INLINE Words look_up_bytes(const uint8_t (&table)[Count], Words indices, uint64_t ninth_bits);
 // Both may read up to `overread_bytes` past what they need.
 constexpr size_t overread_bytes = 64;
 template <ByteSources Sources>
