@@ -38,6 +38,7 @@ struct Conversation {
   std::vector<Tool> tools;
   Effort effort = Effort::standard;
   std::string template_variables;  // a JSON object, or empty
+  std::string reply_start;         // text that the reply continues, without thinking
 };
 
 }  // namespace strata::chat
