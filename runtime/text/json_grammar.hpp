@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +16,8 @@ struct JsonGrammar {
   static constexpr int64_t largest_integer = 999'999'999'999'999'999;
 
   using ValueId = uint32_t;  // an index of `values`
+  static constexpr ValueId any_value = 0;
+  static constexpr ValueId any_string = 1;
 
   struct Member {
     ValueId value = 0;
@@ -33,7 +34,7 @@ struct JsonGrammar {
     std::vector<uint32_t> member_of;     // by spelling
     std::vector<Member> members;         // a record's, or an array's first items
     ValueId rest = 0;                    // an array's further items, or a map's values
-    int64_t minimum = 0;                 // an integer's value; otherwise the count of characters, items or keys
+    int64_t minimum = 0;                 // of a number's integer part, or of the count of characters, items or keys
     int64_t maximum = largest_integer;
     uint32_t depth = impossible;  // the least nesting that it can be written with
   };
@@ -45,11 +46,10 @@ struct JsonGrammar {
 
   std::vector<Value> values;
   ValueId root = 0;
-  std::vector<std::string> relaxed;  // the keywords and limits that are not enforced, sorted
 };
 
 // Takes any JSON schema, as text: {} allows every value and {"type":"object"} every object. What cannot be enforced is
 // left out, and a schema that nothing satisfies allows every value. Throws std::invalid_argument if it is not JSON.
-std::shared_ptr<const JsonGrammar> compile_json_schema(std::string_view schema);
+JsonGrammar compile_json_schema(std::string_view schema);
 
 }  // namespace strata::text
