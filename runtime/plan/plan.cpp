@@ -25,11 +25,14 @@ uint32_t MemoryPlan::kv_pages(uint32_t cells) const {
 }
 
 uint32_t MemoryPlan::next_chunk_rows(uint32_t cells, uint32_t rows_left) const {
-  for (const Step& step : steps) {
-    const uint32_t rows = std::min(rows_left, step.prompt_chunk);
-    if (uint64_t{cells} + rows <= step.context) return rows;
+  uint32_t rows = rows_left;
+  for (const std::vector<Step>* list : {&steps, &shared_steps}) {
+    for (const Step& step : *list) {
+      rows = std::min(rows_left, step.prompt_chunk);
+      if (uint64_t{cells} + rows <= step.context) return rows;
+    }
   }
-  return std::min(rows_left, steps.back().prompt_chunk);
+  return rows;
 }
 
 // The ring holds what the link brings while the device runs a layer's dense part, which grows with the rows.

@@ -5,6 +5,7 @@
 // of the arena costs every layer the same share.
 #pragma once
 
+#include <array>
 #include <stdexcept>
 
 #include "runtime/plan/request.hpp"
@@ -62,6 +63,11 @@ inline constexpr uint64_t load_buffer_bytes = 128 * mib;
 // A prompt's ring is filled and multiplied in this many parts.
 inline constexpr uint32_t ring_bays = 3;
 
+// The RAM budgets that hold, in turn: the experts outside the cache; those of the lendable slots too; all that can
+// ever be outside it; and all that the settings want there.
+using RamLevels = std::array<uint64_t, 4>;
+inline constexpr size_t ram_level_without_reads = 2;
+
 struct MemoryPlan {
   ExpertShapes experts;
   Placement placement = Placement::resident;
@@ -88,12 +94,14 @@ struct MemoryPlan {
   bool kv_grows = true;
   std::vector<Slot> slots;  // by ascending offset
   uint64_t max_loan_bytes = 0;
-  std::vector<Step> steps;  // by ascending context, the last at max_context
+  std::vector<Step> steps;         // by ascending context, the last at max_context
+  std::vector<Step> shared_steps;  // further ones, for the cells of several sequences, up to max_kv_pages
 
   // RAM.
   uint64_t host_available_bytes = 0;
   uint64_t host_other_bytes = 0;  // everything planned but the experts' copy and stage
   uint64_t ram_expert_bytes = 0;
+  RamLevels ram_levels{};
   uint32_t stage_slots = 0;  // buffers for reads from the files, each for the largest expert
   uint32_t lendable_slots = 0;
   uint32_t lendable_slots_in_ram = 0;
@@ -103,6 +111,8 @@ struct MemoryPlan {
   uint64_t file_expert_bytes = 0;  // of those that start there
   uint32_t window_rows = 0;
   uint32_t host_rows = 0;  // the most rows for which the CPU takes a share of the experts
+
+  uint64_t helper_bytes = 0;  // of slots on a second card that only caches and computes experts
 
   std::vector<std::string> warnings;
 

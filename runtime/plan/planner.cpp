@@ -3,10 +3,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <strata/formats.hpp>
 
-#include "runtime/plan/plan.hpp"
+#include <strata/formats.hpp>
+#include <utility>
+
+#include "runtime/plan/room.hpp"
 #include "runtime/plan/slots.hpp"
 
 namespace strata::plan {
@@ -15,11 +16,8 @@ namespace {
 constexpr uint32_t smallest_chunk_rows = 128;
 constexpr uint32_t most_host_rows = 1024;  // past this, few experts have so few rows that the CPU beats the link
 constexpr uint32_t most_stage_slots = 32;
-constexpr uint64_t device_page_bytes = 2 * mib;
 
-uint64_t left_of(uint64_t total, uint64_t taken) { return total - std::min(total, taken); }
 uint64_t mib_up(uint64_t bytes) { return (bytes + mib - 1) / mib; }
-double gib_up(uint64_t bytes) { return std::ceil(static_cast<double>(bytes) / gib * 100) / 100; }
 
 class Planner {
  public:
@@ -32,6 +30,7 @@ class Planner {
     size_device();
     choose_placement();
     choose_steps();
+    extend_kv();
     size_arena();
     size_ram();
   }
@@ -66,7 +65,7 @@ class Planner {
       plan_.shares_host_memory = !settings_.device_cap_bytes && !settings_.expert_cache_slots;
     } else {
       plan_.overhead_bytes = machine_.overhead_bytes + machine_.future_overhead_bytes;
-      free_bytes = left_of(machine_.device_free_bytes, settings_.device_reserve_bytes) + machine_.overhead_bytes;
+      free_bytes = device_room_bytes(machine_, settings_.device_reserve_bytes);
     }
     plan_.device_limit_bytes = std::min(free_bytes, settings_.device_cap_bytes.value_or(free_bytes));
     if (settings_.device_cap_bytes > free_bytes) {
@@ -113,7 +112,7 @@ class Planner {
   [[nodiscard]] uint32_t bottom_chunk_rows() const { return std::min(top_chunk_rows(), smallest_chunk_rows); }
 
   [[nodiscard]] uint64_t loan_at(uint32_t context, uint32_t rows) const {
-    return plan_.loan_bytes(rows, model_.chunk_bytes(rows, std::max(context, rows)));
+    return plan_.loan_bytes(rows, model_.chunk_bytes(rows, std::clamp(context, rows, settings_.max_context)));
   }
 
   [[nodiscard]] uint32_t pages_at(uint32_t context) const {
@@ -125,12 +124,12 @@ class Planner {
     return pages_at(context) * plan_.page_bytes + loan_at(context, rows);
   }
 
-  // The largest context, in whole pages, at which `bytes(context)` fits; 0 if none does.
+  // The largest context up to `limit`, in whole pages, at which `bytes(context)` fits; 0 if none does.
   template <class Bytes>
-  [[nodiscard]] uint32_t largest_context(const Bytes& bytes) const {
-    if (bytes(settings_.max_context) <= room_bytes_) return settings_.max_context;
+  [[nodiscard]] uint32_t largest_context(uint32_t limit, const Bytes& bytes) const {
+    if (bytes(limit) <= room_bytes_) return limit;
     uint32_t fits = 0;
-    uint32_t fails = (settings_.max_context - 1) / plan_.page_cells + 1;
+    uint32_t fails = (limit - 1) / plan_.page_cells + 1;
     while (fails - fits > 1) {
       const uint32_t middle = fits + (fails - fits) / 2;
       (bytes(middle * plan_.page_cells) <= room_bytes_ ? fits : fails) = middle;
@@ -143,7 +142,8 @@ class Planner {
     if (bytes_at(settings_.max_context, last_rows) > room_bytes_) refuse(last_rows);
     uint32_t listed = 0;
     for (uint32_t rows = top_chunk_rows(); listed < settings_.max_context; rows = std::bit_floor(rows - 1)) {
-      const uint32_t reach = largest_context([&](uint32_t context) { return bytes_at(context, rows); });
+      const uint32_t reach =
+          largest_context(settings_.max_context, [&](uint32_t context) { return bytes_at(context, rows); });
       const bool may_shrink = settings_.chunk_rule == ChunkRule::stepped;
       if (reach <= listed || reach < rows || (reach < settings_.max_context && !may_shrink)) continue;
       // The powers of two on the way show how the cache shrinks.
@@ -153,6 +153,32 @@ class Planner {
       plan_.steps.push_back({reach, rows});
       plan_.max_loan_bytes = std::max(plan_.max_loan_bytes, loan_at(reach, rows));
       listed = reach;
+    }
+  }
+
+  // Further sequences may have half of what one at the full context leaves, beside a loan that the settings allow.
+  void extend_kv() {
+    if (!settings_.kv_grow || settings_.kv_resident_cells != 0 || plan_.page_bytes == 0) return;
+    const uint32_t last_rows = plan_.steps.back().prompt_chunk;
+    const uint32_t least_rows = settings_.chunk_rule == ChunkRule::stepped ? bottom_chunk_rows() : last_rows;
+    const uint64_t left_bytes = room_bytes_ - plan_.max_kv_pages * plan_.page_bytes;
+    uint64_t extra_bytes = std::min(left_bytes / 2, left_of(left_bytes, loan_at(settings_.max_context, least_rows)));
+    if (plan_.placement != Placement::tiered && !plan_.classes.empty()) {
+      extra_bytes = left_of(left_bytes, all_slots_bytes(plan_) + plan_.max_loan_bytes) / 2;
+    } else if (plan_.placement == Placement::tiered && plan_.shares_host_memory) {
+      extra_bytes /= 16;  // it is taken from the experts' RAM for good
+    }
+    const uint32_t own_pages = plan_.max_kv_pages;
+    plan_.max_kv_pages = UINT32_MAX;
+    plan_.max_kv_pages = static_cast<uint32_t>(std::clamp<uint64_t>(plan_.kv_pages(model_.shared_cells), own_pages,
+                                                                    own_pages + extra_bytes / plan_.page_bytes));
+    if (plan_.max_kv_pages == own_pages) return;
+
+    const uint32_t cells = (plan_.max_kv_pages - plan_.spare_pages) * plan_.page_cells;
+    uint32_t listed = settings_.max_context;
+    for (uint32_t rows = last_rows; listed < cells; rows = std::bit_floor(rows - 1)) {
+      const uint32_t reach = largest_context(cells, [&](uint32_t context) { return bytes_at(context, rows); });
+      if (reach > listed) plan_.shared_steps.push_back({listed = reach, rows});
     }
   }
 
@@ -167,7 +193,7 @@ class Planner {
         "chunk of {} tokens {}), but {} MiB are available. ",
         context, mib_up(needed), mib_up(plan_.dense_bytes), mib_up(plan_.fixed_bytes + plan_.overhead_bytes),
         mib_up(kv_bytes), rows, mib_up(loan), plan_.device_limit_bytes / mib);
-    const uint32_t largest = largest_context([&](uint32_t cells) {
+    const uint32_t largest = largest_context(settings_.max_context, [&](uint32_t cells) {
       return plan_.kv_pages(cells) * plan_.page_bytes + loan_at(cells, std::min(rows, cells));
     });
     message += largest > 0 ? fmt::format("The largest that fits is --max-context {}. ", largest) : "No context fits. ";
@@ -215,11 +241,8 @@ class Planner {
       size_hand_off();
       size_ram_copy();
     }
-    if (plan_.host_bytes() > machine_.host_available_bytes) {
-      plan_.warnings.push_back(
-          fmt::format("the plan takes {:.2f} GiB of RAM, but only {:.2f} GiB are free; close other programs or lower "
-                      "--resident-budget-gib",
-                      gib_up(plan_.host_bytes()), gib_up(machine_.host_available_bytes)));
+    if (plan_.placement == Placement::in_place && settings_.ram_rule != RamRule::mapped) {
+      plan_.ram_levels.fill(plan_.expert_bytes);  // in the page cache
     }
   }
 
@@ -236,22 +259,14 @@ class Planner {
 
   void size_ram_copy() {
     if (plan_.reads_files) plan_.stage_slots = most_stage_slots;
-    const uint64_t headroom = std::min(settings_.ram_headroom_bytes, machine_.host_available_bytes / 4);
-    const uint64_t free_bytes = left_of(machine_.host_available_bytes, plan_.host_bytes() + headroom);
     const bool keep_all = settings_.ram_rule == RamRule::everything;
     if (plan_.maps_experts) {
       share_out_ram(plan_, 0, keep_all);
+      plan_.ram_levels = {};
       return;
     }
-    MemoryPlan unlimited = plan_;
-    share_out_ram(unlimited, UINT64_MAX, false);
-    needs_file_reads_ = !share_out_ram(plan_, settings_.ram_budget_bytes.value_or(free_bytes), keep_all);
-    if (plan_.lendable_slots_in_ram < plan_.lendable_slots) {
-      plan_.warnings.push_back(fmt::format(
-          "RAM covers {} of the {} cache slots that prompts borrow, so long prompts read experts from the files again; "
-          "--resident-budget-gib {:.2f} would cover them",
-          plan_.lendable_slots_in_ram, plan_.lendable_slots, gib_up(unlimited.ram_expert_bytes)));
-    }
+    const uint64_t budget = ram_budget_bytes(settings_, machine_.host_available_bytes, plan_.host_bytes());
+    needs_file_reads_ = !share_out_ram(plan_, budget, keep_all);
   }
 
   const ModelNeeds& model_;
@@ -264,12 +279,19 @@ class Planner {
 
 }  // namespace
 
-MemoryPlan make_plan(const ModelNeeds& model, const Machine& machine, const Settings& settings) {
+MemoryPlan make_device_plan(const ModelNeeds& model, const Machine& machine, const Settings& settings) {
   if (settings.max_context == 0 || settings.chunk_rows == 0) {
     throw PlanError("--max-context and --prefill must be at least 1");
   }
   Planner packed(model, machine, settings, false);
   return packed.needs_file_reads() ? Planner(model, machine, settings, true).take() : packed.take();
+}
+
+MemoryPlan make_plan(const ModelNeeds& model, const Machine& machine, const Settings& settings) {
+  MemoryPlan plan = make_device_plan(model, machine, settings);
+  for (std::string& warning : ram_warnings(std::array{&std::as_const(plan)}))
+    plan.warnings.push_back(std::move(warning));
+  return plan;
 }
 
 }  // namespace strata::plan

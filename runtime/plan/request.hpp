@@ -48,6 +48,8 @@ struct ModelNeeds {
   uint32_t page_cells = 1;
   uint32_t spare_pages = 0;  // in use at any context, beyond those that hold it
   std::vector<KvAlternative> smaller_kv;
+  // What several sequences could use together. K/V may grow past max_context towards it, as far as room is cheap.
+  uint32_t shared_cells = 0;
 
   uint32_t window_rows = 1;  // the most in a decode window
   // The device memory that a prompt chunk borrows for itself, when its positions are below `positions`. It never

@@ -19,35 +19,39 @@ std::vector<uint32_t> interleave(const std::vector<uint32_t>& counts) {
   return order;
 }
 
-// Hands out RAM slots in the order asked for, until one does not fit.
+// Hands out RAM slots in the order asked for, until one does not fit, and goes on counting those asked for.
 class RamShare {
  public:
-  RamShare(MemoryPlan& plan, uint64_t budget_bytes) : plan_(plan), budget_bytes_(budget_bytes) {}
+  RamShare(MemoryPlan& plan, uint64_t budget_bytes)
+      : plan_(plan), budget_bytes_(budget_bytes), asked_slots_(plan.classes.size()) {}
 
-  bool add(uint32_t size_class) {
+  [[nodiscard]] uint64_t asked_bytes() const { return asked_bytes_; }
+  [[nodiscard]] bool all_fit() const { return asked_bytes_ <= budget_bytes_; }
+
+  void add(uint32_t size_class) {
     SizeClass& sizes = plan_.classes[size_class];
-    exhausted_ = exhausted_ || plan_.ram_expert_bytes + sizes.slot_bytes > budget_bytes_;
-    if (exhausted_) return false;
+    ++asked_slots_[size_class];
+    asked_bytes_ += sizes.slot_bytes;
+    if (!all_fit()) return;
     ++sizes.ram_slots;
-    plan_.ram_expert_bytes += sizes.slot_bytes;
-    return true;
+    plan_.ram_expert_bytes = asked_bytes_;
   }
 
   // Brings each class up to the experts outside its cache, plus `copies(its cache slots)`.
-  bool top_up(uint32_t (*copies)(uint32_t)) {
+  void top_up(uint32_t (*copies)(uint32_t)) {
     std::vector<uint32_t> missing;
     for (const SizeClass& sizes : plan_.classes) {
       const uint32_t wanted = sizes.experts - sizes.cache_slots + copies(sizes.cache_slots);
-      missing.push_back(wanted - std::min(wanted, sizes.ram_slots));
+      missing.push_back(wanted - std::min(wanted, asked_slots_[missing.size()]));
     }
     for (const uint32_t size_class : interleave(missing)) add(size_class);
-    return !exhausted_;
   }
 
  private:
   MemoryPlan& plan_;
   uint64_t budget_bytes_;
-  bool exhausted_ = false;
+  std::vector<uint32_t> asked_slots_;
+  uint64_t asked_bytes_ = 0;
 };
 
 }  // namespace
@@ -105,18 +109,24 @@ void lay_out_cache(MemoryPlan& plan, uint64_t offset, uint64_t bytes) {
 bool share_out_ram(MemoryPlan& plan, uint64_t budget_bytes, bool keep_all) {
   RamShare share(plan, budget_bytes);
   share.top_up([](uint32_t) { return 0U; });
+  plan.ram_levels[0] = share.asked_bytes();
 
   const uint32_t first_lendable = plan.free_slots(0, plan.max_loan_bytes).end;
   plan.lendable_slots = static_cast<uint32_t>(plan.slots.size()) - first_lendable;
   for (size_t slot = plan.slots.size(); slot-- > first_lendable;) {
-    if (share.add(plan.slots[slot].size_class)) ++plan.lendable_slots_in_ram;
+    share.add(plan.slots[slot].size_class);
+    if (share.all_fit()) ++plan.lendable_slots_in_ram;
   }
+  plan.ram_levels[1] = share.asked_bytes();
   const uint32_t displaced = std::min(plan.free_slots(plan.max_kv_pages, 0).begin, first_lendable);
   for (uint32_t slot = 0; slot < displaced; ++slot) share.add(plan.slots[slot].size_class);
 
-  const bool covered = share.top_up([](uint32_t cache_slots) { return std::min(cache_slots, 1U); });
+  share.top_up([](uint32_t cache_slots) { return std::min(cache_slots, 1U); });
+  const bool covered = share.all_fit();
   share.top_up(swap_slots);
+  plan.ram_levels[ram_level_without_reads] = share.asked_bytes();
   if (keep_all) share.top_up([](uint32_t cache_slots) { return cache_slots; });
+  plan.ram_levels[3] = share.asked_bytes();
 
   for (const SizeClass& sizes : plan.classes) {
     const uint32_t held = sizes.cache_slots + sizes.ram_slots - plan.ram_copies(sizes, sizes.cache_slots);

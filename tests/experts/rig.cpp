@@ -174,11 +174,13 @@ bool Rig::pass(experts::Pass pass, uint32_t rows) {
 
   set_cells(cells_ + rows);
   const bool is_chunk = pass == experts::Pass::chunk;
-  const backend::Buffer own(device_, STRATA_MEMORY_DEVICE, is_chunk ? 1 : toy_workspace_bytes(model_, rows));
-  const std::span<std::byte> workspace = is_chunk ? tiers.lend(rows, toy_workspace_bytes(model_, rows)) : own.bytes();
-  std::fill(workspace.begin(), workspace.end(), std::byte{0xFF});
   std::vector<float> out(operands.x.size());
-  const backend::Executable executable(device_, program(operands, tiers.wiring(pass, rows), out.data()), workspace);
+  const sdk::Program wired = program(operands, tiers.wiring(pass, rows), out.data());
+  const backend::Buffer own(device_, STRATA_MEMORY_DEVICE, device_.plugin().workspace_bytes(wired));
+  const std::span<std::byte> lent = is_chunk ? tiers.lend(rows, toy_workspace_bytes(model_, rows)) : own.bytes();
+  std::fill(lent.begin(), lent.end(), std::byte{0xFF});
+  // The loan is sized for the reference ops; the CPU plugin's kernels can need more.
+  const backend::Executable executable(device_, wired, lent.size() >= own.size() ? lent : own.bytes());
   const experts::LayerRange layers{0, static_cast<uint32_t>(model_.sources.size())};
   if (is_chunk) {
     tiers.run_chunk(queue_, executable, rows, layers);

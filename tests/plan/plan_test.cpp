@@ -1,4 +1,4 @@
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/stages.hpp"
 
 #include <random>
 
@@ -74,7 +74,26 @@ World random_world(uint32_t seed) {
   if (below(5) == 0) settings.kv_resident_cells = 1 + below(50000);
   settings.ram_rule = static_cast<RamRule>(below(5) % 3);
   if (below(2) == 0) settings.ram_budget_bytes = below(4000) * mib;
+  if (below(2) == 0) world.model.shared_cells = settings.max_context * (1 + below(4));
   return world;
+}
+
+StageNeeds needs_of_layers(const ModelNeeds& whole) {
+  return [whole](size_t /*stage*/, StageLayers layers) {
+    ModelNeeds part = whole;
+    const auto first = whole.experts.layers.begin() + layers.first;
+    part.experts.layers.assign(first, first + layers.count);
+    part.dense_bytes = whole.dense_bytes * layers.count / whole.experts.layers.size();
+    part.page_bytes = whole.page_bytes / 48 * layers.count;
+    return part;
+  };
+}
+
+template <class Field>
+uint64_t total(const std::vector<Stage>& stages, Field field) {
+  uint64_t sum = 0;
+  for (const Stage& stage : stages) sum += std::invoke(field, stage.memory);
+  return sum;
 }
 
 bool slots_are_disjoint_and_inside(const MemoryPlan& plan) {
@@ -105,12 +124,15 @@ bool moment_is_safe(const MemoryPlan& plan, uint32_t cells, uint64_t loan) {
 
 bool context_is_reached(const ModelNeeds& model, const MemoryPlan& plan, uint32_t seed) {
   std::mt19937 random(seed);
-  for (uint32_t cells = 0; cells < plan.max_context;) {
-    const uint32_t wanted = std::min<uint32_t>(plan.max_context - cells, 1 + random() % (1 << random() % 20));
+  const uint32_t all_cells = (plan.max_kv_pages + plan.host_kv_pages - plan.spare_pages) * plan.page_cells;
+  const uint32_t end = std::max(plan.max_context, plan.shared_steps.empty() ? 0 : all_cells);
+  for (uint32_t cells = 0; cells < end;) {
+    const uint32_t wanted = std::min<uint32_t>(end - cells, 1 + random() % (1 << random() % 20));
     const uint32_t rows = plan.next_chunk_rows(cells, wanted);
     cells += rows;
     if (rows == 0 || rows > wanted ||
-        !moment_is_safe(plan, cells, plan.loan_bytes(rows, model.chunk_bytes(rows, cells)))) {
+        !moment_is_safe(plan, cells,
+                        plan.loan_bytes(rows, model.chunk_bytes(rows, std::min(cells, plan.max_context))))) {
       return false;
     }
   }
@@ -269,6 +291,100 @@ TEST_CASE("an explicit cache is as large as asked for, or refused with the most 
   const std::string message = refusal(model, card(12000), {.expert_cache_slots = 20000});
   const auto most = static_cast<uint32_t>(advised(message, "at most"));
   CHECK(make_plan(model, card(12000), {.expert_cache_slots = most}).slots.size() == most);
+}
+
+TEST_CASE("further sequences get K/V from half of the cache, and change nothing for a lone one") {
+  ModelNeeds model = large_model();
+  const Settings settings{.max_context = 131072};
+  const MemoryPlan alone = make_plan(model, card(12000), settings);
+  model.shared_cells = 4 * 131072;
+  const MemoryPlan shared = make_plan(model, card(12000), settings);
+  CHECK(shared.steps.back().expert_cache_bytes == alone.steps.back().expert_cache_bytes);
+  CHECK(shared.steps.back().prompt_chunk == alone.steps.back().prompt_chunk);
+  CHECK(shared.bytes_of(shared.free_slots(shared.max_kv_pages, 0)) ==
+        Approx(alone.steps.back().expert_cache_bytes / 2).epsilon(0.01));
+  CHECK(shared.next_chunk_rows(shared.max_kv_pages * 256 - 8192, 8192) < alone.steps.back().prompt_chunk);
+}
+
+TEST_CASE("layers are split so that each has about the same cache") {
+  const std::vector<StageDevice> devices{{"a", card(16000)}, {"b", card(8000)}};
+  const auto split = [&](const std::vector<uint32_t>& asked) {
+    return make_stage_plans(48, needs_of_layers(large_model(false)), devices, asked, {});
+  };
+  const std::vector<Stage> stages = split({});
+  CHECK(stages[1].layers.first == stages[0].layers.count);
+  CHECK(stages[1].layers.first + stages[1].layers.count == 48);
+  CHECK(1.0 * stages[0].memory.slots.size() / stages[0].layers.count ==
+        Approx(1.0 * stages[1].memory.slots.size() / stages[1].layers.count).epsilon(0.1));
+  CHECK(split({47, 1})[0].layers.count == 47);
+  CHECK(split({1, 3})[0].layers.count == 12);
+  CHECK_THROWS_WITH(split({48}), ContainsSubstring("--layer-split"));
+  CHECK_THROWS_WITH(split({48, 0}), ContainsSubstring("--layer-split"));
+}
+
+TEST_CASE("the CPU takes only the layers that a card cannot, and a refusal names its stage") {
+  const Machine host{.device_is_host = true, .host_available_bytes = 64 * gib};
+  const auto beside_cpu = [&](uint64_t card_mib, const std::vector<uint32_t>& split) {
+    const std::vector<StageDevice> devices{{"card", card(card_mib)}, {"cpu", host}};
+    return make_stage_plans(48, needs_of_layers(large_model()), devices, split, {})[1].layers.count;
+  };
+  CHECK(beside_cpu(12000, {}) == 1);
+  CHECK(beside_cpu(3500, {}) > 10);
+  CHECK_THROWS_WITH(beside_cpu(3500, {47, 1}), ContainsSubstring("card, with layers 0 to 46"));
+}
+
+TEST_CASE("stages share a card and the RAM without exceeding either, and all reach the context") {
+  int planned = 0;
+  for (uint32_t seed = 0; seed < 200; ++seed) {
+    CAPTURE(seed);
+    World world = random_world(seed);
+    const auto layers = static_cast<uint32_t>(world.model.experts.layers.size());
+    std::vector<StageDevice> devices{{"same", world.machine, world.settings.device_cap_bytes}, {"same", world.machine}};
+    if (seed % 3 == 0) devices.push_back({"other", card(6000)});
+    const StageNeeds needs = needs_of_layers(world.model);
+    std::vector<Stage> stages;
+    try {
+      stages = make_stage_plans(layers, needs, devices, {}, world.settings);
+    } catch (const PlanError&) {
+      continue;
+    }
+    ++planned;
+    if (!world.machine.device_is_host) {
+      REQUIRE(stages[0].memory.device_bytes() + stages[1].memory.device_bytes() + world.settings.device_reserve_bytes <=
+              world.machine.device_free_bytes + world.machine.overhead_bytes);
+    }
+    REQUIRE(total(stages, &MemoryPlan::ram_expert_bytes) <= world.settings.ram_budget_bytes.value_or(UINT64_MAX));
+    REQUIRE((total(stages, &MemoryPlan::host_bytes) <= world.machine.host_available_bytes ||
+             !stages[0].memory.warnings.empty()));
+    for (size_t i = 0; i < stages.size(); ++i)
+      REQUIRE(context_is_reached(needs(i, stages[i].layers), stages[i].memory, seed));
+  }
+  CHECK(planned > 50);
+}
+
+TEST_CASE("one RAM budget covers every stage's lendable slots before any stage's other copies") {
+  const std::vector<StageDevice> devices{{"a", card(16000)}, {"b", card(6000)}};
+  const auto with_budget = [&](double budget_gib) {
+    return make_stage_plans(48, needs_of_layers(large_model()), devices, {},
+                            {.ram_budget_bytes = static_cast<uint64_t>(budget_gib * static_cast<double>(gib))});
+  };
+  const std::vector<Stage> small = with_budget(10);
+  REQUIRE(small[0].memory.warnings.size() == 1);
+  const std::vector<Stage> covered = with_budget(advised(small[0].memory.warnings[0], "--resident-budget-gib"));
+  CHECK(total(covered, &MemoryPlan::lendable_slots_in_ram) == total(covered, &MemoryPlan::lendable_slots));
+  CHECK(total(covered, &MemoryPlan::reads_files) == 0);
+  CHECK(total(covered, &MemoryPlan::ram_expert_bytes) < total(covered, &MemoryPlan::expert_bytes) - 5 * gib);
+}
+
+TEST_CASE("a helper stays within its cap, and is said to be unused where nothing moves") {
+  MemoryPlan plan = make_plan(large_model(), card(12000), {});
+  add_helper(plan, {"b", card(8000), 4096 * mib}, {});
+  CHECK(plan.helper_bytes == (4096 - 600 - 16) * mib);
+  CHECK_THROWS_WITH(add_helper(plan, {"b", card(8000), 600 * mib}, {}), ContainsSubstring("no room"));
+  MemoryPlan resident = make_plan(large_model(), card(80000), {});
+  add_helper(resident, {"b", card(8000)}, {});
+  CHECK(resident.helper_bytes == 0);
+  CHECK(resident.warnings.size() == 1);
 }
 
 }  // namespace strata::plan

@@ -1,0 +1,28 @@
+// How much memory there is to plan with, and the steps that one device's plan and several stages' have in common.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "runtime/plan/plan.hpp"
+
+namespace strata::plan {
+
+// A graphics card hands out memory in these.
+inline constexpr uint64_t device_page_bytes = 2 * mib;
+
+constexpr uint64_t left_of(uint64_t total, uint64_t taken) { return total - std::min(total, taken); }
+
+// All that the process may take on a device that is not the host, including what it has already.
+uint64_t device_room_bytes(const Machine& machine, uint64_t reserve_bytes);
+
+// For the experts' copy, when everything else takes `other_bytes`.
+uint64_t ram_budget_bytes(const Settings& settings, uint64_t available_bytes, uint64_t other_bytes);
+
+// make_plan, without the warnings about RAM.
+MemoryPlan make_device_plan(const ModelNeeds& model, const Machine& machine, const Settings& settings);
+
+// About plans that share the first one's RAM.
+std::vector<std::string> ram_warnings(std::span<const MemoryPlan* const> plans);
+
+}  // namespace strata::plan
