@@ -73,4 +73,8 @@ Catalog::Triple<FileRead> Catalog::reads(ExpertId expert, std::byte* slot) const
   return result;
 }
 
+void Catalog::read(ExpertId expert, std::byte* slot) const {
+  for (const FileRead& part : reads(expert, slot)) part.file->read_at_least(part.offset, part.to, part.needed_bytes);
+}
+
 }  // namespace strata::experts

@@ -35,6 +35,8 @@ class Catalog {
   [[nodiscard]] strata_expert_place place_in_mapping(ExpertId expert) const;
   // The reads that fill a slot, which is aligned to a block if the plan has direct reads.
   [[nodiscard]] Triple<FileRead> reads(ExpertId expert, std::byte* slot) const;
+  // Does those reads at once.
+  void read(ExpertId expert, std::byte* slot) const;
 
  private:
   struct OpenFile {

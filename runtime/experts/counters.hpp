@@ -10,7 +10,8 @@ struct Uses {
   uint64_t vram = 0;
   uint64_t ram = 0;
   uint64_t file = 0;
-  uint64_t on_cpu = 0;  // of those from RAM and the files; the others crossed the link
+  uint64_t on_cpu = 0;     // of those from RAM and the files; the others crossed the link
+  uint64_t on_helper = 0;  // of those from VRAM
 
   uint64_t& of(Tier tier) {
     if (tier == Tier::vram) return vram;
@@ -47,6 +48,9 @@ struct Counters {
 
   // Measured at the start. fetched_bytes over it estimates the time that windows spent on the link.
   double link_bytes_per_second = 0;
+
+  // Adds another stage. Windows and chunks pass all stages, and count once.
+  Counters& operator+=(const Counters& other);
 };
 
 }  // namespace strata::experts

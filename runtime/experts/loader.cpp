@@ -63,9 +63,7 @@ class Loader {
   }
 
   void read(ExpertId expert, std::byte* slot) {
-    for (const FileRead& part : store_.catalog.reads(expert, slot)) {
-      part.file->read_at_least(part.offset, part.to, part.needed_bytes);
-    }
+    store_.catalog.read(expert, slot);
     const std::lock_guard lock(mutex_);
     done_bytes_ += store_.catalog.sizes(expert).slot_bytes;
     if (done_bytes_ == total_bytes_ || since_progress_.seconds() > 0.05) {
@@ -117,7 +115,7 @@ class Loader {
           slot = i * store_.ram.slot_count() / copies;
           expert = store_.directory.owner(Tier::ram, slot);
         }
-        store_.upload(expert, slot, store_.arena.data());
+        store_.upload(store_.to_device, expert, slot, store_.arena.data());
         bytes += store_.catalog.sizes(expert).slot_bytes;
       }
       store_.to_device.synchronize();
@@ -130,7 +128,7 @@ class Loader {
     for (uint32_t slot = 0; slot < store_.plan.slots.size(); ++slot) {
       const ExpertId expert = store_.directory.owner(Tier::vram, slot);
       const uint32_t ram_slot = store_.directory.slot(Tier::ram, expert);
-      if (ram_slot != none) store_.upload(expert, ram_slot, store_.cache_address(slot));
+      if (ram_slot != none) store_.upload(store_.to_device, expert, ram_slot, store_.cache_address(slot));
     }
     store_.to_device.synchronize();
     if (!only_in_cache_.empty()) fill_cache_from_files();

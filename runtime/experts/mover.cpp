@@ -64,7 +64,8 @@ void Mover::choose_file_reads() {
 }
 
 void Mover::start() {
-  for (const Move& move : promotions_) store_.upload(move.expert, move.ram_slot, store_.cache_address(move.cache_slot));
+  for (const Move& move : promotions_)
+    store_.upload(store_.to_device, move.expert, move.ram_slot, store_.cache_address(move.cache_slot));
   for (const Move& move : write_backs_) {
     store_.from_device.copy(store_.ram.address(move.ram_slot), store_.cache_address(move.cache_slot),
                             store_.catalog.sizes(move.expert).slot_bytes);
@@ -101,7 +102,7 @@ void Mover::promote_from_stage() {
     const uint32_t slot = store_.directory.take_empty(Tier::vram, store_.catalog.class_of(expert));
     if (slot == none) continue;
     store_.directory.put(Tier::vram, expert, slot);
-    store_.upload(expert, store_.ram.stage_slot(stage), store_.cache_address(slot));
+    store_.upload(store_.to_device, expert, store_.ram.stage_slot(stage), store_.cache_address(slot));
     store_.to_device.synchronize();
     store_.counters.promoted_bytes += store_.catalog.sizes(expert).slot_bytes;
   }

@@ -60,7 +60,7 @@ void Ring::copy_from_host(std::span<const Entry> entries) {
     if (run > 1) {
       store_.to_device.copy(first.address, store_.ram.address(slot), run * slot_bytes);
     } else {
-      store_.upload(first.expert, slot, first.address);
+      store_.upload(store_.to_device, first.expert, slot, first.address);
     }
     entries = entries.subspan(run);
   }
@@ -78,7 +78,8 @@ void Ring::copy_from_files(std::span<const Entry> entries) {
     }
     store_.reader->wait();
     store_.counters.prompt_file_wait_seconds += waiting.seconds();
-    for (size_t i = 0; i < slots.size(); ++i) store_.upload(entries[i].expert, slots[i], entries[i].address);
+    for (size_t i = 0; i < slots.size(); ++i)
+      store_.upload(store_.to_device, entries[i].expert, slots[i], entries[i].address);
     store_.to_device.record(half_copied_[half]);
     entries = entries.subspan(slots.size());
   }

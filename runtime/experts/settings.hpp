@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/backend/device.hpp"
 #include "runtime/experts/profile.hpp"
 
 namespace strata::experts {
@@ -26,9 +27,19 @@ struct Settings {
   std::vector<ExpertId> ranking;  // hottest first; may leave experts out
   ProfileFiles profiles;          // where an empty ranking is loaded from, and the learned one is saved at the end
 
+  // For one of several stages, whose profile is a part of the model's: the expert layers before it, and in all.
+  uint32_t first_layer = 0;
+  std::optional<uint32_t> model_layers;
+  // The device of the plan's helper_slots. Windows are then segmented, since the host launches its work.
+  std::optional<backend::Device> helper;
+
   // One call at a time, during construction; `notice` also during destruction.
   std::function<void(uint64_t done_bytes, uint64_t total_bytes)> progress = [](uint64_t, uint64_t) {};
   std::function<void(const std::string&)> notice = [](const std::string&) {};
+
+  // The stage's first ranking, and the saving of the one that it has learned.
+  [[nodiscard]] std::vector<ExpertId> load_ranking(const plan::ExpertShapes& shapes) const;
+  void save_ranking(const plan::ExpertShapes& shapes, std::span<const ExpertId> learned) const;
 };
 
 }  // namespace strata::experts

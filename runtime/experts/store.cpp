@@ -6,15 +6,13 @@ namespace {
 // The ranked experts, then the others, taking turns between the layers.
 Heat first_heat(const plan::MemoryPlan& plan, const Settings& settings) {
   const plan::ExpertShapes& shapes = plan.experts;
-  const bool loads = settings.ranking.empty() && !shapes.layers.empty();
-  const std::vector<ExpertId> ranking = loads ? settings.profiles.load(shapes, settings.notice) : settings.ranking;
   std::vector<ExpertId> order;
   std::vector<bool> listed(shapes.total_experts());
   const auto list = [&](ExpertId expert) {
     if (!listed.at(expert)) order.push_back(expert);
     listed[expert] = true;
   };
-  for (const ExpertId expert : ranking) list(expert);
+  for (const ExpertId expert : settings.load_ranking(shapes)) list(expert);
   const size_t ranked = order.size();
   for (uint32_t index = 0; index < shapes.experts_per_layer; ++index) {
     for (ExpertId expert = index; expert < listed.size(); expert += shapes.experts_per_layer) list(expert);
@@ -50,17 +48,17 @@ strata_expert_place Store::host_place(ExpertId expert) const {
   return slot == none ? catalog.place_in_mapping(expert) : catalog.place_in_slot(expert, ram.address(slot));
 }
 
-void Store::upload(ExpertId expert, uint32_t ram_slot, std::byte* to) {
+void Store::upload(backend::Queue& queue, ExpertId expert, uint32_t ram_slot, std::byte* to) const {
   if (ram_slot != none) {
-    to_device.copy(to, ram.address(ram_slot), catalog.sizes(expert).slot_bytes);
+    queue.copy(to, ram.address(ram_slot), catalog.sizes(expert).slot_bytes);
     return;
   }
   const strata_expert_place place = catalog.place_in_slot(expert, to);
   const strata_expert_place from = catalog.place_in_mapping(expert);
   const Catalog::Triple<uint64_t> bytes = catalog.matrix_bytes(expert);
-  to_device.copy(place.gate, from.gate, bytes[0]);
-  to_device.copy(place.up, from.up, bytes[1]);
-  to_device.copy(place.down, from.down, bytes[2]);
+  queue.copy(place.gate, from.gate, bytes[0]);
+  queue.copy(place.up, from.up, bytes[1]);
+  queue.copy(place.down, from.down, bytes[2]);
 }
 
 uint32_t Store::start_demand_read(ExpertId expert, uint32_t& next_stage) {

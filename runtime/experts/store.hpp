@@ -35,8 +35,8 @@ struct Store {
 
   // For an expert that Directory::host_has.
   [[nodiscard]] strata_expert_place host_place(ExpertId expert) const;
-  // Enqueues a copy to the device from a slot of RAM or the stage, or with `none` from the mapping.
-  void upload(ExpertId expert, uint32_t ram_slot, std::byte* to);
+  // Enqueues a copy to a device from a slot of RAM or the stage, or with `none` from the mapping.
+  void upload(backend::Queue& queue, ExpertId expert, uint32_t ram_slot, std::byte* to) const;
 
   // Starts the read of an expert that is needed now, and returns the RAM slot that it fills. If the expert deserves a
   // place in RAM it is read straight into it, and so stays at no cost. Otherwise it fills the stage's slot

@@ -31,6 +31,10 @@ void write_static_places(Store& store) {
 
 std::unique_ptr<Mailbox> open_mailbox(const Store& store, const Exchange& exchange, const Settings& settings) {
   const bool required = settings.hand_off == HandOff::mailbox;
+  if (!store.plan.helper_slots.empty()) {
+    if (required) throw std::runtime_error("--helper-device needs --handoff segmented or auto");
+    return nullptr;
+  }
   const bool offered = store.device.plugin().has_extension(STRATA_EXTENSION_MAILBOX);
   if (!required && (settings.hand_off == HandOff::segmented || store.device.is_host() || !offered)) return nullptr;
   const std::string fault =
@@ -50,7 +54,7 @@ struct Drivers {
   Drivers(Store& store, const backend::Device& worker_device, Settings chosen)
       : exchange(store.device, store.plan.experts, std::max(store.plan.largest_chunk_rows(), store.plan.window_rows),
                  store.plan.host_rows),
-        worker(worker_device, store.plan, exchange, chosen.exact),
+        worker(worker_device, store.plan, exchange, store.plan.host_rows, chosen.exact),
         mailbox(open_mailbox(store, exchange, chosen)),
         windows(store, exchange, worker, mailbox.get(), chosen),
         chunks(store, exchange, worker, chosen.pcie_fraction),
@@ -129,23 +133,25 @@ Tiers::Tiers(const backend::Device& device, const std::optional<backend::Device>
              const std::vector<LayerSource>& sources, const Settings& settings)
     : parts_(std::make_unique<Parts>(device, std::move(plan), sources, settings)) {
   Store& store = parts_->store;
-  if (store.plan.placement == plan::Placement::tiered) {
-    if (!worker) {
-      throw std::runtime_error(
-          "the experts do not all fit on the device, and the CPU plugin that computes the others was not found; put "
-          "libstrata_cpu.so beside the other plugins");
-    }
-    parts_->drivers.emplace(store, *worker, settings);
+  const bool is_tiered = store.plan.placement == plan::Placement::tiered;
+  if (is_tiered && !worker) {
+    throw std::runtime_error(
+        "the experts do not all fit on the device, and the CPU plugin that computes the others was not found; put "
+        "libstrata_cpu.so beside the other plugins");
   }
   if (store.plan.placement != plan::Placement::in_place && !sources.empty()) load_experts(store, settings);
-  if (!parts_->drivers) write_static_places(store);
+  if (is_tiered && worker) {
+    parts_->drivers.emplace(store, *worker, settings);
+  } else {
+    write_static_places(store);
+  }
   parts_->published = store.counters;
 }
 
 Tiers::~Tiers() {
   if (!parts_->drivers || parts_->store.counters.windows == 0) return;
   const Settings& settings = parts_->drivers->settings;
-  ignoring_failure([&] { settings.profiles.save(plan().experts, ranking(), settings.notice); });
+  ignoring_failure([&] { settings.save_ranking(plan().experts, ranking()); });
 }
 
 const plan::MemoryPlan& Tiers::plan() const { return parts_->store.plan; }

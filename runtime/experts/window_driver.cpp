@@ -13,6 +13,8 @@ WindowDriver::WindowDriver(Store& store, Exchange& exchange, Worker& worker, Mai
       posted_(store.device),
       pcie_fraction_(settings.pcie_fraction),
       deadline_ms_(settings.deadline_ms) {
+  if (settings.helper && !store.plan.helper_slots.empty())
+    helper_.emplace(store, exchange, *settings.helper, settings.exact);
   misses_.reserve(store.plan.experts.experts_per_layer);
   in_files_.reserve(store.plan.experts.experts_per_layer);
 }
@@ -26,6 +28,7 @@ void WindowDriver::run(backend::Queue& queue, const backend::Executable& program
     if (!std::exchange(surveyed_, false)) store_.survey.restart();
     // Half of the idle time, since a move delays any fetch that it meets.
     mover_.choose(idle_link_seconds_ / 2, layers.count);
+    if (helper_) helper_->begin_window(rows, layers.count);
     store_.heat.begin_rows(rows);
     const uint64_t fetched_before = counters.fetched_bytes;
     const Stopwatch whole;
@@ -41,9 +44,11 @@ void WindowDriver::run(backend::Queue& queue, const backend::Executable& program
     }
     const auto fetched = static_cast<double>(counters.fetched_bytes - fetched_before);
     idle_link_seconds_ = std::max(0.0, whole.seconds() - fetched / counters.link_bytes_per_second);
+    if (helper_) helper_->end_window();
     mover_.finish();
     ++counters.windows;
   } catch (...) {
+    if (helper_) helper_->abandon();
     mover_.abandon();
     surveyed_ = false;
     throw;
@@ -84,13 +89,17 @@ void WindowDriver::place(uint32_t n) {
     const ExpertId expert = first_ + index;
     const uint32_t rows = exchange_.rows_of(index);
     directory.hold(expert);
-    counters.decode.of(directory.fastest_tier(expert)) += rows;
+    const bool on_helper = helper_ && !store_.device_has(expert) && helper_->has(expert);
+    counters.decode.of(on_helper ? Tier::vram : directory.fastest_tier(expert)) += rows;
     if (store_.device_has(expert)) {
       exchange_.places()[index] = store_.device_place(expert);
       continue;
     }
     exchange_.places()[index] = {.wave = STRATA_WAVE_HOST};
-    if (store_.directory.host_has(expert)) {
+    if (on_helper) {
+      helper_->add(expert);
+      counters.decode.on_helper += rows;
+    } else if (directory.host_has(expert)) {
       misses_.push_back({store_.heat(expert) + static_cast<float>(rows), expert});
     } else {
       in_files_.push_back(expert);
@@ -146,12 +155,14 @@ bool WindowDriver::fetch(ExpertId expert) {
 }
 
 void WindowDriver::compute(uint32_t /*n*/) {
+  if (helper_) helper_->start(size_class_);
   for (const Scored& miss : misses_) {
     worker_.add(miss.expert - first_, store_.host_place(miss.expert));
     store_.counters.decode.on_cpu += exchange_.rows_of(miss.expert - first_);
   }
   if (!in_files_.empty()) compute_from_files();
   store_.counters.cpu_seconds += worker_.compute(size_class_);
+  if (helper_) helper_->finish();
 }
 
 // All reads are in flight at once, as far as the stage goes, while the CPU computes what was added before.

@@ -1,6 +1,7 @@
 // Takes a decode window through its expert layers.
 #pragma once
 
+#include "runtime/experts/helper.hpp"
 #include "runtime/experts/mailbox.hpp"
 #include "runtime/experts/mover.hpp"
 #include "runtime/experts/stopwatch.hpp"
@@ -12,7 +13,7 @@ namespace strata::experts {
 // computes the rest from RAM and the files.
 class WindowDriver final : private LayerServer {
  public:
-  // The references must outlive it. Without a mailbox, programs have cuts.
+  // The store is loaded. The references must outlive it. Without a mailbox, programs have cuts.
   WindowDriver(Store& store, Exchange& exchange, Worker& worker, Mailbox* mailbox, const Settings& settings);
 
   void run(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers);
@@ -35,6 +36,7 @@ class WindowDriver final : private LayerServer {
   Worker& worker_;
   Mailbox* mailbox_;
   Mover mover_;
+  std::optional<Helper> helper_;
   backend::Event posted_;
   std::optional<double> pcie_fraction_;
   uint32_t deadline_ms_;

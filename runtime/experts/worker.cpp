@@ -12,19 +12,22 @@ double work_for_rows(uint32_t rows) { return 1 + 0.25 * (rows - 1); }
 
 }  // namespace
 
-Worker::Worker(backend::Device device, const plan::MemoryPlan& plan, const Exchange& exchange, bool exact)
+Worker::Worker(backend::Device device, const plan::MemoryPlan& plan, const Exchange& exchange, uint32_t most_rows,
+               bool exact)
     : device_(std::move(device)),
       plan_(plan),
       exchange_(exchange),
       exact_(exact),
-      places_(plan.experts.experts_per_layer, {.wave = 1}),
+      table_(device_, STRATA_MEMORY_COHERENT, plan.experts.experts_per_layer * sizeof(strata_expert_place)),
+      places_(table_.as<strata_expert_place>(), plan.experts.experts_per_layer),
       queue_(device_) {
+  std::fill(places_.begin(), places_.end(), strata_expert_place{.wave = 1});
   constexpr double first_guess_bytes_per_second = 40e9;
   for (const plan::SizeClass& sizes : plan.classes) {
     seconds_per_expert_.push_back(static_cast<double>(sizes.slot_bytes) / first_guess_bytes_per_second);
   }
   added_.reserve(places_.size());
-  prepare(plan.host_rows);  // so that a format that the CPU lacks is refused now
+  prepare(most_rows);  // so that a format that the device lacks is refused now
 }
 
 sdk::Program Worker::program(uint32_t size_class, uint32_t rows) const {
@@ -73,19 +76,23 @@ void Worker::clear() {
   added_.clear();
 }
 
+void Worker::finish() {
+  queue_.synchronize();
+  clear();
+}
+
 double Worker::compute(uint32_t size_class) {
   if (added_.empty()) return 0;
   Stopwatch watch;
-  queue_.launch((*prepared_)[size_class]);
-  queue_.synchronize();
-  const double seconds = watch.lap();
-
+  start(size_class);
   double work = 0;
   for (const uint32_t index : added_) work += work_for_rows(exchange_.rows_of(index));
+  finish();
+  const double seconds = watch.lap();
+
   // A thread that was preempted once says little about the next time. A large share says more than a small one.
   double& estimate = seconds_per_expert_[size_class];
   estimate += (std::min(seconds / work, 3 * estimate) - estimate) * work / (work + 32);
-  clear();
   return seconds;
 }
 

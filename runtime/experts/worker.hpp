@@ -1,4 +1,4 @@
-// The CPU's share of a layer's experts, computed by the CPU plugin beside the device.
+// A share of a layer's experts, computed beside the main device: by the CPU plugin, or by a helper.
 #pragma once
 
 #include <map>
@@ -11,7 +11,8 @@ namespace strata::experts {
 class Worker {
  public:
   // `plan` and `exchange` must outlive it.
-  Worker(backend::Device device, const plan::MemoryPlan& plan, const Exchange& exchange, bool exact);
+  Worker(backend::Device device, const plan::MemoryPlan& plan, const Exchange& exchange, uint32_t most_rows,
+         bool exact);
 
   // Before a pass, so that `compute` allocates nothing.
   void prepare(uint32_t rows);
@@ -20,6 +21,9 @@ class Worker {
   void add(uint32_t index, const strata_expert_place& place);
   // Computes what was added, with the calling thread's help, and returns the seconds that it took.
   double compute(uint32_t size_class);
+  // The same in two steps, for a device that works on its own.
+  void start(uint32_t size_class) { queue_.launch((*prepared_)[size_class]); }
+  void finish();
 
   // What an expert with this many rows is expected to take, by the recent calls of `compute`.
   [[nodiscard]] double expected_seconds(uint32_t size_class, uint32_t rows) const;
@@ -35,7 +39,8 @@ class Worker {
   const Exchange& exchange_;
   bool exact_;
 
-  std::vector<strata_expert_place> places_;  // the added experts have wave 0
+  backend::Buffer table_;
+  std::span<strata_expert_place> places_;  // the added experts have wave 0
   std::vector<uint32_t> added_;
   std::vector<double> seconds_per_expert_;  // by class, for one row
 

@@ -112,7 +112,9 @@ struct MemoryPlan {
   uint32_t window_rows = 0;
   uint32_t host_rows = 0;  // the most rows for which the CPU takes a share of the experts
 
-  uint64_t helper_bytes = 0;  // of slots on a second card that only caches and computes experts
+  // A second card that only caches and computes experts.
+  uint64_t helper_bytes = 0;
+  std::vector<Slot> helper_slots;
 
   std::vector<std::string> warnings;
 

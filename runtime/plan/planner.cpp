@@ -229,7 +229,8 @@ class Planner {
           "or auto",
           *settings_.expert_cache_slots, mib_up(wanted), cache_bytes / mib, cache_bytes / plan_.largest_slot_bytes()));
     }
-    lay_out_cache(plan_, std::min(kv_bytes, plan_.arena_bytes - cache_bytes), cache_bytes);
+    plan_.slots = lay_out_slots(plan_, std::min(kv_bytes, plan_.arena_bytes - cache_bytes), cache_bytes);
+    for (const Slot& slot : plan_.slots) ++plan_.classes[slot.size_class].cache_slots;
     for (Step& step : plan_.steps)
       step.expert_cache_bytes = plan_.bytes_of(plan_.free_slots(pages_at(step.context), 0));
     if (machine_.device_is_host) plan_.host_other_bytes += plan_.device_bytes();

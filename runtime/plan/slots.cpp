@@ -92,18 +92,18 @@ uint64_t all_slots_bytes(const MemoryPlan& plan) {
   return bytes;
 }
 
-void lay_out_cache(MemoryPlan& plan, uint64_t offset, uint64_t bytes) {
+std::vector<Slot> lay_out_slots(const MemoryPlan& plan, uint64_t offset, uint64_t bytes) {
   std::vector<uint32_t> counts;
   counts.reserve(plan.classes.size());
   for (const SizeClass& sizes : plan.classes) counts.push_back(sizes.experts);
   const uint64_t end = offset + bytes;
+  std::vector<Slot> slots;
   for (const uint32_t size_class : interleave(counts)) {
-    SizeClass& sizes = plan.classes[size_class];
-    if (offset + sizes.slot_bytes > end) break;
-    plan.slots.push_back({offset, size_class});
-    offset += sizes.slot_bytes;
-    ++sizes.cache_slots;
+    if (offset + plan.classes[size_class].slot_bytes > end) break;
+    slots.push_back({offset, size_class});
+    offset += plan.classes[size_class].slot_bytes;
   }
+  return slots;
 }
 
 bool share_out_ram(MemoryPlan& plan, uint64_t budget_bytes, bool keep_all) {

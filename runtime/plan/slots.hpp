@@ -11,8 +11,8 @@ void classify_experts(MemoryPlan& plan);
 // What a slot for every expert takes.
 uint64_t all_slots_bytes(const MemoryPlan& plan);
 
-// Lays out as many cache slots as fit in `bytes` of the arena from `offset` on.
-void lay_out_cache(MemoryPlan& plan, uint64_t offset, uint64_t bytes);
+// As many slots as fit in `bytes` from `offset` on.
+std::vector<Slot> lay_out_slots(const MemoryPlan& plan, uint64_t offset, uint64_t bytes);
 
 // Gives RAM slots to the experts outside the cache, then to those of the lendable slots in the order in which they
 // are borrowed, then to those that K/V may displace, and then, if `keep_all`, to the rest. Returns whether the budget

@@ -237,6 +237,7 @@ void add_helper(MemoryPlan& plan, const StageDevice& helper, const Settings& set
                     "entry in --device-memory-mib",
                     helper.name));
   }
+  plan.helper_slots = lay_out_slots(plan, 0, plan.helper_bytes);
   if (machine.device_is_host) plan.host_other_bytes += plan.helper_bytes;
 }
 

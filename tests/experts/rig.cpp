@@ -5,6 +5,7 @@
 #include <numeric>
 #include <strata/reference/interpreter.hpp>
 
+#include "runtime/plan/stages.hpp"
 #include "tests/support/paths.hpp"
 
 namespace strata::test {
@@ -28,7 +29,7 @@ uint64_t toy_workspace_bytes(const ToyExperts& model, uint32_t rows) {
   return 8192 + uint64_t{rows} * 32 * model.shapes.model_width;
 }
 
-plan::MemoryPlan toy_plan(const ToyExperts& model, const backend::Device& device, const plan::Settings& settings) {
+plan::MemoryPlan toy_plan(const ToyExperts& model, const backend::Device& device, const RigSettings& settings) {
   const plan::ModelNeeds needs{
       .experts = model.shapes,
       .page_bytes = toy_page_bytes,
@@ -36,9 +37,12 @@ plan::MemoryPlan toy_plan(const ToyExperts& model, const backend::Device& device
       .window_rows = 16,
       .chunk_bytes = [&](uint32_t rows, uint32_t) { return toy_workspace_bytes(model, rows); }};
   // Planned as a host device, which can have a cap finer than a graphics card's pages.
-  plan::Settings separate = settings;
-  if (!device.is_host() && !settings.device_cap_bytes) separate.device_cap_bytes = plan::gib;
-  return plan::make_plan(needs, {.device_is_host = true, .host_available_bytes = 4 * plan::gib}, separate);
+  plan::Settings separate = settings.memory;
+  if (!device.is_host() && !separate.device_cap_bytes) separate.device_cap_bytes = plan::gib;
+  const plan::Machine machine{.device_is_host = true, .host_available_bytes = 4 * plan::gib};
+  plan::MemoryPlan plan = plan::make_plan(needs, machine, separate);
+  if (settings.tiers.helper) plan::add_helper(plan, {"helper", machine, settings.helper_bytes}, separate);
+  return plan;
 }
 
 experts::Settings with_notices(experts::Settings settings, std::vector<std::string>& notices) {
@@ -88,7 +92,7 @@ struct Rig::Operands {
 
 Rig::Rig(const ToyExperts& model, const backend::Device& device, const RigSettings& settings)
     : topic_size(model.shapes.experts_per_layer),
-      tiers(device, open_cpu(), toy_plan(model, device, settings.memory), model.sources,
+      tiers(device, open_cpu(), toy_plan(model, device, settings), model.sources,
             with_notices(settings.tiers, notices)),
       model_(model),
       device_(device),

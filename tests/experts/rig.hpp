@@ -27,6 +27,7 @@ backend::Device open_deferring(const backend::PluginOptions& options = {});
 struct RigSettings {
   plan::Settings memory{.max_context = 512, .chunk_rows = 160};
   experts::Settings tiers;
+  uint64_t helper_bytes = 0;  // on tiers.helper
 };
 
 class Rig {

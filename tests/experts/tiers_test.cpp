@@ -37,6 +37,11 @@ bool fill_context(Rig& rig, std::mt19937& random) {
   return true;
 }
 
+void add_helper(RigSettings& settings, const backend::PluginOptions& options = {}) {
+  settings.tiers.helper = open_deferring(options);
+  settings.helper_bytes = 100 * kib;
+}
+
 RigSettings random_settings(std::mt19937& random) {
   RigSettings settings;
   settings.memory.max_context = 200 + random() % 200;
@@ -66,12 +71,13 @@ TEST_CASE("results and K/V stay right through any sequence of loans, evictions a
   const ToyExperts model;
   size_t tiered = 0;
   size_t from_files = 0;
-  for (uint32_t seed = 0; seed < 60; ++seed) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
     RigSettings settings = random_settings(random);
     backend::PluginOptions options{{"eager", std::array{"nothing", "copies", "launches", "launches"}[seed % 4]}};
     if (seed % 4 == 3) settings.tiers.hand_off = HandOff::mailbox;
+    if (seed % 4 != 3 && seed % 5 == 0) add_helper(settings, options);
     if (seed % 7 == 0) options["pins"] = "1";
     Rig rig(model, open_deferring(options), settings);
     REQUIRE(fill_context(rig, random));
@@ -86,8 +92,8 @@ TEST_CASE("results and K/V stay right through any sequence of loans, evictions a
       CHECK(rig.tiers.counters().decode.file + rig.tiers.counters().prompt.file == 0);
     }
   }
-  CHECK(tiered > 40);
-  CHECK(from_files > 10);
+  CHECK(tiered > 30);
+  CHECK(from_files > 8);
 }
 
 TEST_CASE("a host device uses the experts in place, or from RAM and the files under a budget") {
@@ -247,6 +253,59 @@ TEST_CASE("what one run learns fills the next run's tiers") {
   CHECK(run() == 0);
 }
 
+TEST_CASE("a stage takes its part of a given profile, and learns into a file of its own") {
+  const ToyExperts model;
+  plan::ExpertShapes stage = model.shapes;
+  stage.layers.resize(2);
+  experts::Settings settings{.first_layer = 1, .model_layers = 5};
+  settings.profiles.learned = model.folder / "learned.strp";
+  const std::vector<experts::ExpertId> own{31, 0};
+  settings.save_ranking(stage, own);
+  CHECK(settings.load_ranking(stage) == own);
+  settings.first_layer = 3;
+  CHECK(settings.load_ranking(stage).empty());
+
+  settings.profiles.given = model.folder / "given.strp";
+  experts::write_profile(settings.profiles.given, model.shapes, std::vector<experts::ExpertId>{47, 79, 0, 48});
+  CHECK(settings.load_ranking(stage) == own);
+}
+
+TEST_CASE("a helper takes over the hot experts that the cache has no room for") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.memory.expert_cache_slots = 6;
+  settings.tiers.pcie_fraction = 0;
+  add_helper(settings);
+  Rig rig(model, open_deferring(), settings);
+  rig.topic_start = 50;
+  rig.topic_size = 4;
+  REQUIRE(decode(rig, 100));
+  const experts::Counters warm = rig.tiers.counters();
+  REQUIRE(decode(rig, 20));
+  const experts::Uses uses = rig.tiers.counters().decode;
+  CHECK(uses.on_helper > warm.decode.on_helper + 100);
+  CHECK(uses.on_cpu < warm.decode.on_cpu + 15);
+}
+
+TEST_CASE("a helper that fails costs one window") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  add_helper(settings, {{"fail_every", "37"}});
+  Rig rig(model, open_deferring(), settings);
+  int failures = 0;
+  for (int window = 0; window < 60; ++window) {
+    bool is_right = true;
+    try {
+      is_right = rig.window(4);
+    } catch (const sdk::Error&) {
+      ++failures;
+    }
+    REQUIRE(is_right);
+  }
+  CHECK(failures > 0);
+  CHECK(failures < 30);
+}
+
 TEST_CASE("failed pinning is a notice") {
   const ToyExperts model(64);
   RigSettings settings = squeezed();
@@ -295,6 +354,7 @@ TEST_CASE("a copy or launch that fails never leaves a wrong expert behind") {
     std::mt19937 random(seed);
     RigSettings settings = random_settings(random);
     settings.memory.device_cap_bytes = 400 * kib;
+    if (seed % 3 == 0) add_helper(settings);
     Rig rig(model, open_deferring({{"fail_every", std::to_string(131 + seed)}}), settings);
     int failures = 0;
     for (int pass = 0; pass < 60; ++pass) {

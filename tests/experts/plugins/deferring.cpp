@@ -39,7 +39,7 @@ struct Device {
   std::string eager;
   std::atomic<int> pins_left = INT32_MAX;
   int fail_every = 0;
-  int calls = 0;
+  std::atomic<int> calls = 0;
 };
 
 struct Backlog {
