@@ -7,6 +7,7 @@
 #include "runtime/experts/chunk_driver.hpp"
 #include "runtime/experts/loader.hpp"
 #include "runtime/experts/resize.hpp"
+#include "runtime/experts/stopwatch.hpp"
 #include "runtime/experts/window_driver.hpp"
 
 namespace strata::experts {
@@ -97,10 +98,30 @@ struct Tiers::Parts {
   void fit_cache() {
     const plan::SlotRange range = store.plan.free_slots(kv_pages, loan_bytes);
     const plan::SlotRange before = store.directory.range();
-    if (range.begin == before.begin && range.end == before.end) return;
+    if (range.begin == before.begin && range.end == before.end) return publish_occupancy(false);
     require(drivers.has_value(), "K/V or a loan reaches experts that cannot move");
     drivers->windows.invalidate_survey();
     transact(nullptr, [&] { resize_cache(store, range); });
+    publish_occupancy(true);
+  }
+
+  [[nodiscard]] std::vector<Tier> map() const {
+    std::vector<Tier> tiers(store.plan.experts.total_experts());
+    for (ExpertId expert = 0; expert < tiers.size(); ++expert) tiers[expert] = store.directory.fastest_tier(expert);
+    return tiers;
+  }
+
+  void publish_occupancy(bool needs_map) {
+    constexpr double map_interval_seconds = 0.2;  // it is too large to make for every window
+    const std::lock_guard lock(mutex);
+    occupancy.arena_bytes = store.plan.arena_bytes;
+    occupancy.kv_bytes = kv_pages * store.plan.page_bytes;
+    occupancy.loan_bytes = loan_bytes;
+    occupancy.cache_bytes = store.plan.bytes_of(store.directory.range());
+    occupancy.experts_per_layer = store.plan.experts.experts_per_layer;
+    if (!needs_map && map_age.seconds() < map_interval_seconds) return;
+    occupancy.map = map();
+    map_age = {};
   }
 
   void check_pass(const backend::Executable& program, bool cuts, LayerRange layers) const {
@@ -117,6 +138,8 @@ struct Tiers::Parts {
 
   mutable std::mutex mutex;
   Counters published;
+  Occupancy occupancy;
+  Stopwatch map_age;
 };
 
 Wiring wiring_for_sizing(Pass /*pass*/) {
@@ -146,6 +169,7 @@ Tiers::Tiers(const backend::Device& device, const std::optional<backend::Device>
     write_static_places(store);
   }
   parts_->published = store.counters;
+  parts_->publish_occupancy(true);
 }
 
 Tiers::~Tiers() {
@@ -233,12 +257,12 @@ Counters Tiers::counters() const {
   return parts_->published;
 }
 
-std::vector<Tier> Tiers::map() const {
-  std::vector<Tier> tiers(plan().experts.total_experts());
-  for (ExpertId expert = 0; expert < tiers.size(); ++expert)
-    tiers[expert] = parts_->store.directory.fastest_tier(expert);
-  return tiers;
+Occupancy Tiers::occupancy() const {
+  const std::lock_guard lock(parts_->mutex);
+  return parts_->occupancy;
 }
+
+std::vector<Tier> Tiers::map() const { return parts_->map(); }
 
 std::vector<ExpertId> Tiers::ranking() const { return parts_->store.heat.ranking(); }
 

@@ -7,6 +7,7 @@
 
 #include "runtime/backend/device.hpp"
 #include "runtime/experts/counters.hpp"
+#include "runtime/experts/occupancy.hpp"
 #include "runtime/experts/settings.hpp"
 #include "runtime/plan/plan.hpp"
 
@@ -38,8 +39,9 @@ struct Wiring {
 // addresses that must never be used.
 Wiring wiring_for_sizing(Pass pass);
 
-// One thread at a time may use it, but any may read the counters. No work may be running on the device's other
-// queues when the arena changes. After an exception it is consistent, and can be used again if the device can.
+// One thread at a time may use it, but any may read the counters and the occupancy. No work may be running on the
+// device's other queues when the arena changes. After an exception it is consistent, and can be used again if the
+// device can.
 class Tiers {
  public:
   // Allocates the arena and loads the experts. `worker` is the CPU plugin's device, which may be `device` itself;
@@ -67,6 +69,8 @@ class Tiers {
 
   [[nodiscard]] bool uses_mailbox() const;
   [[nodiscard]] Counters counters() const;
+  // As the latest pass found it. Moves between the tiers show a little later.
+  [[nodiscard]] Occupancy occupancy() const;
   // The fastest tier that holds each expert.
   [[nodiscard]] std::vector<Tier> map() const;
   // What has been learned, hottest first, for Settings::ranking at the next start.

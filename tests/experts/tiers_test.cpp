@@ -385,4 +385,21 @@ TEST_CASE("the directory refuses a move that would touch another expert") {
   CHECK_FALSE(directory.is_in(Tier::ram, 1));
 }
 
+TEST_CASE("the occupancy shows the loan while a prompt has it, and the experts that are left") {
+  const ToyExperts model(64);
+  Rig rig(model, open_cpu(), squeezed());
+  const experts::Occupancy idle = rig.tiers.occupancy();
+  CHECK(idle.map == rig.tiers.map());
+  REQUIRE(rig.prompt(150));
+  const experts::Occupancy reading = rig.tiers.occupancy();
+  CHECK(reading.kv_bytes > 0);
+  CHECK(reading.loan_bytes > 0);
+  CHECK(reading.kv_bytes + reading.cache_bytes + reading.loan_bytes <= reading.arena_bytes);
+  CHECK(std::count(reading.map.begin(), reading.map.end(), Tier::vram) <
+        std::count(idle.map.begin(), idle.map.end(), Tier::vram));
+  REQUIRE(rig.window(1));
+  CHECK(rig.tiers.occupancy().loan_bytes == 0);
+  CHECK(rig.tiers.occupancy().cache_bytes > reading.cache_bytes);
+}
+
 }  // namespace strata::test
