@@ -17,7 +17,7 @@ struct ChatTurn {
 // Whether the vocabulary has <|im_start|> and <|im_end|>.
 bool supports_chatml(const Tokenizer& tokenizer);
 
-// The turns, then the opening of the assistant's reply. Control tokens spelled inside a turn stay text.
+// The turns, then the opening of the assistant's reply. Special tokens spelled inside a turn stay text.
 // Throws std::invalid_argument unless `supports_chatml`.
 std::vector<Token> chatml_prompt(const Tokenizer& tokenizer, std::span<const ChatTurn> turns);
 

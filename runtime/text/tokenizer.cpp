@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "runtime/text/marked_text.hpp"
 #include "runtime/text/merges.hpp"
 #include "runtime/text/splitter.hpp"
 #include "runtime/text/utf8.hpp"
@@ -49,26 +50,6 @@ std::optional<Token> named_token(const gguf::Metadata& metadata, std::string_vie
   return static_cast<Token>(*id);
 }
 
-// Several segments as one text.
-struct JoinedText {
-  struct Stretch {
-    size_t end;
-    Control control;
-  };
-
-  explicit JoinedText(std::span<const Segment> segments) {
-    for (const Segment& segment : segments) {
-      if (segment.text.empty()) continue;
-      text += segment.text;
-      if (!stretches.empty() && stretches.back().control == segment.control) stretches.pop_back();
-      stretches.push_back({text.size(), segment.control});
-    }
-  }
-
-  std::string text;
-  std::vector<Stretch> stretches;  // neighbours differ in `control`
-};
-
 }  // namespace
 
 struct Tokenizer::Parts {
@@ -91,7 +72,7 @@ struct Tokenizer::Parts {
   }
 
   [[nodiscard]] std::optional<Token> find_special(std::string_view spelling) const {
-    const auto token = spelling.empty() ? std::nullopt : vocabulary.match_special(spelling, spelling.size());
+    const auto token = spelling.empty() ? std::nullopt : vocabulary.match_special(spelling, true);
     return token && vocabulary.bytes(*token) == spelling ? token : std::nullopt;
   }
 
@@ -138,25 +119,29 @@ std::vector<Token> Tokenizer::encode(std::string_view text, Control control) con
 }
 
 std::vector<Token> Tokenizer::encode(std::span<const Segment> segments) const {
-  const JoinedText joined(segments);
-  const std::string_view text = joined.text;
+  MarkedText joined;
+  for (const Segment& segment : segments) joined.append(segment.text, segment.control);
+  const std::string_view text = joined.text();
   if (text.size() > max_text_bytes) {
     throw std::length_error(
         fmt::format("the text has {} bytes, and the limit is {}; send less", text.size(), max_text_bytes));
   }
   std::vector<Token> tokens;
-  auto stretch = joined.stretches.begin();
   size_t plain_start = 0;
-  for (size_t at = 0; at < text.size();) {
-    while (stretch->end <= at) ++stretch;
-    const size_t control_bytes = stretch->control == Control::on ? stretch->end - at : 0;
-    if (const auto special = parts_->vocabulary.match_special(text.substr(at), control_bytes)) {
-      parts_->encode_plain(text.substr(plain_start, at - plain_start), tokens);
-      tokens.push_back(*special);
-      at += parts_->vocabulary.bytes(*special).size();
-      plain_start = at;
-    } else {
-      ++at;
+  size_t end = 0;
+  for (const Segment& segment : joined.segments()) {
+    size_t at = end;
+    end += segment.text.size();
+    while (at < end && segment.control != Control::literal) {
+      if (const auto special =
+              parts_->vocabulary.match_special(text.substr(at, end - at), segment.control == Control::on)) {
+        parts_->encode_plain(text.substr(plain_start, at - plain_start), tokens);
+        tokens.push_back(*special);
+        at += parts_->vocabulary.bytes(*special).size();
+        plain_start = at;
+      } else {
+        ++at;
+      }
     }
   }
   parts_->encode_plain(text.substr(plain_start), tokens);
@@ -174,7 +159,7 @@ std::string_view Tokenizer::bytes(Token token, Control control) const {
   if (token < 0 || static_cast<size_t>(token) >= size()) {
     throw std::out_of_range(fmt::format("there is no token {}; this model's are 0 to {}", token, size() - 1));
   }
-  const bool hidden = control == Control::off && parts_->vocabulary.kind(token) == TokenKind::control;
+  const bool hidden = control != Control::on && parts_->vocabulary.kind(token) == TokenKind::control;
   return hidden ? std::string_view() : parts_->vocabulary.bytes(token);
 }
 

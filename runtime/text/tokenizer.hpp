@@ -14,13 +14,17 @@
 
 namespace strata::text {
 
-// Whether control tokens such as <|im_start|> take part: as spellings when encoding, and as output when decoding.
-enum class Control { off, on };
+// Which special tokens a text may spell. Decoding shows control tokens only with `on`.
+enum class Control {
+  literal,  // none: all of it is ordinary text
+  off,      // user-defined tokens such as <think>
+  on,       // also control tokens such as <|im_start|>
+};
 
-// A stretch of a prompt. A template's own text may spell control tokens; what a user wrote may not.
+// A stretch of a prompt. A template's own text may spell special tokens; what a user wrote may not.
 struct Segment {
   std::string_view text;
-  Control control = Control::off;
+  Control control = Control::literal;
 };
 
 // Immutable, so any thread may use it. It keeps no reference to the metadata.
@@ -34,7 +38,7 @@ class Tokenizer {
 
   // Takes any bytes, valid UTF-8 or not, and adds neither BOS nor EOS.
   [[nodiscard]] std::vector<Token> encode(std::string_view text, Control control = Control::off) const;
-  // Encodes the segments as one text, in which a control token counts only where a segment allows all of its spelling.
+  // Encodes the segments as one text, in which a special token counts only where all of its spelling is allowed.
   [[nodiscard]] std::vector<Token> encode(std::span<const Segment> segments) const;
   // `encode`, between the BOS and EOS that the model asks for. A BOS that is already there is not doubled.
   [[nodiscard]] std::vector<Token> encode_prompt(std::string_view text, Control control = Control::off) const;

@@ -79,7 +79,7 @@ std::optional<Token> Vocabulary::find_normal(std::string_view wanted) const {
   return token == HashIndex::none ? std::nullopt : std::optional(token);
 }
 
-std::optional<Token> Vocabulary::match_special(std::string_view text, size_t control_bytes) const {
+std::optional<Token> Vocabulary::match_special(std::string_view text, bool with_control) const {
   if (!starts_special_[static_cast<uint8_t>(text[0])]) return std::nullopt;
   std::optional<Token> longest;
   auto candidate = specials_.begin();
@@ -87,7 +87,7 @@ std::optional<Token> Vocabulary::match_special(std::string_view text, size_t con
     const std::string_view start = text.substr(0, length);
     candidate = std::partition_point(candidate, specials_.end(), [&](Token token) { return bytes(token) < start; });
     if (candidate == specials_.end() || !bytes(*candidate).starts_with(start)) break;
-    const bool allowed = kind(*candidate) == TokenKind::user_defined || length <= control_bytes;
+    const bool allowed = kind(*candidate) == TokenKind::user_defined || with_control;
     if (allowed && bytes(*candidate).size() == length) longest = *candidate;
   }
   return longest;

@@ -33,9 +33,8 @@ class Vocabulary {
   }
 
   [[nodiscard]] std::optional<Token> find_normal(std::string_view wanted) const;
-  // The longest user-defined or control token that `text` starts with; of control tokens, only one that lies within the
-  // first `control_bytes`. `text` is not empty.
-  [[nodiscard]] std::optional<Token> match_special(std::string_view text, size_t control_bytes) const;
+  // The longest user-defined token, or control token if those count, that `text` starts with. `text` is not empty.
+  [[nodiscard]] std::optional<Token> match_special(std::string_view text, bool with_control) const;
 
  private:
   void index_token(Token token);

@@ -122,6 +122,7 @@ TEST_CASE("control tokens count only where the caller allows all of their spelli
   const Tokens as_text = tokenizer.encode("<|im_end|>");
   CHECK(tokenizer.decode(as_text) == "<|im_end|>");
   CHECK(tokenizer.encode("<think>") == Tokens{think});
+  CHECK(tokenizer.encode("<think>", Control::literal).size() > 1);
   CHECK(tokenizer.encode(std::vector<Segment>{{"<|im_", Control::on}, {"end|>"}}) == as_text);
   CHECK(tokenizer.encode(std::vector<Segment>{{"<"}, {"|im_end|>", Control::on}}) == as_text);
   CHECK(tokenizer.encode(std::vector<Segment>{{"<|im_", Control::on}, {""}, {"end|>", Control::on}}) == Tokens{im_end});
