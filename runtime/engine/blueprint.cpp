@@ -49,6 +49,16 @@ std::vector<plan::KvAlternative> smaller_kv(const model::Model& model, size_t pa
   return smaller;
 }
 
+uint32_t checked_parallel(const Options& options) {
+  if (options.parallel < 1 || options.parallel > max_window_rows) {
+    throw std::runtime_error(
+        fmt::format("--parallel is {}, but must be from 1 to {}", options.parallel, max_window_rows));
+  }
+  const bool is_share = options.reply_share > 0 && options.reply_share < 1;
+  if (!is_share) throw std::runtime_error("--reply-share must be above 0 and below 1");
+  return options.parallel;
+}
+
 uint32_t choose_context(const Options& options, const model::Config& config) {
   const uint32_t context = options.max_context.value_or(std::min(config.trained_context, default_context));
   if (context < 2 || context > largest_context) {
@@ -92,9 +102,9 @@ sdk::Program lower_trunk(const model::Lowering& lowering, const model::Batch& ba
   return program;
 }
 
-Blueprint::Blueprint(Options chosen, uint32_t slots)
+Blueprint::Blueprint(Options chosen)
     : options(std::move(chosen)),
-      slot_count(slots),
+      slot_count(checked_parallel(options)),
       file(options.model),
       draft_file(open_draft_file(options.drafts, file)),
       model(file, draft_file ? &*draft_file : nullptr),
@@ -187,7 +197,9 @@ LoanLayout Blueprint::loan_layout(const backend::Plugin& plugin, uint32_t rows, 
 }
 
 uint64_t Blueprint::conversation_cache_bytes(uint64_t free_host_bytes) const {
-  return state::ConversationCache::budget_bytes(options.reuse, layout, max_context, free_host_bytes);
+  const std::array layouts{&layout};
+  return state::ConversationCache::budget_bytes(options.reuse, state::BlockSizes(layouts), slot_count, max_context,
+                                                free_host_bytes);
 }
 
 size_t Blueprint::host_bytes(uint64_t free_host_bytes) const {
@@ -225,8 +237,9 @@ plan::MemoryPlan Blueprint::plan(const backend::Plugin& plugin, const FixedLayou
       .host_bytes = host_bytes(machine.host_available_bytes),
       .page_bytes = layout.page_bytes,
       .page_cells = model::page_cells,
-      .spare_pages = (slot_count - 1) * model::pages_for(max_context),
       .smaller_kv = is_exact() ? std::vector<plan::KvAlternative>{} : smaller_kv(model, layout.page_bytes),
+      .shared_cells = model::page_cells * (slot_count * model::pages_for(max_context) +
+                                           (slot_count - 1) * state::SequenceStore::state_pages(layout)),
       .window_rows = max_window_rows,
       .chunk_bytes = [&](uint32_t rows, uint32_t positions) {
         return loan_layout(plugin, rows, positions).total_bytes;

@@ -47,8 +47,8 @@ struct LoanLayout {
 };
 
 struct Blueprint {
-  // Opens the model's files. `slots` sequences can be on the device at once.
-  Blueprint(Options chosen, uint32_t slots);
+  // Opens the model's files.
+  explicit Blueprint(Options chosen);
 
   [[nodiscard]] backend::Requirements requirements() const;
   [[nodiscard]] FixedLayout fixed_layout(const backend::Plugin& plugin) const;
@@ -67,7 +67,7 @@ struct Blueprint {
   [[nodiscard]] uint32_t window_position_limit(uint32_t cells) const;
 
   Options options;
-  uint32_t slot_count;
+  uint32_t slot_count;  // sequences that can be on the devices at once
   gguf::ModelFile file;
   std::optional<gguf::ModelFile> draft_file;  // the one with the draft head, if that is used
   model::Model model;

@@ -1,83 +1,117 @@
 #include "runtime/engine/decoder.hpp"
 
-#include "runtime/experts/stopwatch.hpp"
+#include <algorithm>
 
 namespace strata::engine {
+namespace {
 
-void Decoder::begin(const Turn& turn) {
+// Every shape of window needs a graph of its own, and sequences that share one already fill it.
+constexpr uint32_t most_rows_each_when_shared = 4;
+
+uint32_t most_drafts_each(Decoder::Turns turns) {
+  auto rows = static_cast<uint32_t>(model::max_window_rows / turns.size());
+  if (turns.size() > 1) rows = std::min(rows, most_rows_each_when_shared);
+  for (const Turn* turn : turns) rows = std::min(rows, turn->reply.room());
+  return rows - 1;
+}
+
+}  // namespace
+
+void Decoder::begin(Turn& turn) {
   runner_.last_stage().score_last(turn.slot);
-  choose(turn, 0);
+  turn.guard([&] { choose(turn, 0); });
 }
 
-void Decoder::finish(const Turn& turn, const std::function<void()>& after_window) {
-  if (turn.reply.is_over()) return;
-  SuffixDrafts suffixes(options_.is_on() ? options_.suffix_match : 0);
-  suffixes.extend(turn.request.prompt);
-  suffixes.extend(turn.result.tokens);
-  for (turn.reply.poll_cancellation(); !turn.reply.is_over(); turn.reply.poll_cancellation()) {
-    const uint32_t most_drafts = std::min(turn.reply.room(), model::max_window_rows) - 1;
-    const Guesses guesses = guess_with_head(turn, most_drafts);
-    const SuffixDrafts::Proposal proposal = suffixes.propose(most_drafts);
-    const WindowPolicy::Choice choice = policy_.choose(guesses.probabilities, proposal);
-    const std::span<const Token> offered = choice.source == DraftSource::head ? guesses.tokens : proposal.tokens;
-
-    const experts::Stopwatch watch;
-    const uint32_t accepted = verify(turn, offered.first(choice.drafts));
-    policy_.record_window(choice.drafts + 1, watch.seconds());
-    if (!turn.reply.is_over()) policy_.record_outcome(choice, accepted);  // the end says nothing about later drafts
-    suffixes.extend(std::span(turn.result.tokens).last(accepted + 1));
-    after_window();
+// Turns that share a window get the same number of drafts, all from the head.
+void Decoder::step(Turns turns) {
+  WindowPolicy& policy = policies_[turns.size() - 1];
+  const uint32_t most_drafts = most_drafts_each(turns);
+  for (Turn* turn : turns) turn->window.assign(1, turn->result.tokens.back());
+  const std::span<const float> probabilities = guess_with_head(turns, most_drafts);
+  const auto proposal = turns.size() == 1 ? turns[0]->suffixes.propose(most_drafts) : SuffixDrafts::Proposal{};
+  const WindowPolicy::Choice choice = policy.choose(probabilities, proposal);
+  for (Turn* turn : turns) {
+    turn->window.resize(1 + choice.drafts);
+    if (choice.source == DraftSource::suffix)
+      std::copy_n(proposal.tokens.begin(), choice.drafts, turn->window.begin() + 1);
   }
+
+  const experts::Stopwatch watch;
+  const std::span<const uint32_t> kept = verify(turns);
+  policy.record_window(choice.drafts + 1, watch.seconds());
+  // The end of a reply says nothing about the drafts after it.
+  const size_t sample = windows_++ % turns.size();
+  if (!turns[sample]->reply.is_over() && kept[sample] > 0) policy.record_outcome(choice, kept[sample] - 1);
 }
 
-Guesses Decoder::guess_with_head(const Turn& turn, uint32_t most_drafts) {
+// Appends the guesses to each window, and returns the head's mean confidence in its first guess, its second, and so on.
+std::span<const float> Decoder::guess_with_head(Turns turns, uint32_t most_drafts) {
+  WindowPolicy& policy = policies_[turns.size() - 1];
   Stage& stage = runner_.last_stage();
   DraftChain* chain = stage.draft_chain();
-  const uint32_t depth = chain != nullptr ? policy_.head_depth(std::min(most_drafts, options_.head_depth())) : 0;
+  const uint32_t depth = chain != nullptr ? policy.head_depth(std::min(most_drafts, options_.head_depth())) : 0;
   if (depth == 0) return {};
   const experts::Stopwatch watch;
-  const auto cells = static_cast<uint32_t>(runner_.tokens(turn.slot).size());
-  const Guesses guesses =
-      chain->guess(turn.slot, cells, stage.last_residual(turn.slot), turn.result.tokens.back(), depth);
-  policy_.record_drafting(depth, watch.seconds());
-  return guesses;
+  probabilities_.assign(depth, 0);
+  for (Turn* turn : turns) {
+    const auto cells = static_cast<uint32_t>(runner_.tokens(turn->slot).size());
+    const Guesses guesses = chain->guess(turn->slot, cells, turn->window.front(), depth);
+    turn->window.insert(turn->window.end(), guesses.tokens.begin(), guesses.tokens.end());
+    for (uint32_t i = 0; i < depth; ++i)
+      probabilities_[i] += guesses.probabilities[i] / static_cast<float>(turns.size());
+  }
+  policy.record_drafting(depth, watch.seconds());
+  return probabilities_;
 }
 
-uint32_t Decoder::verify(const Turn& turn, std::span<const Token> drafts) {
-  window_.assign(1, turn.result.tokens.back());
-  window_.insert(window_.end(), drafts.begin(), drafts.end());
-  const Extension extension{turn.slot, window_};
-  runner_.step({&extension, 1}, !drafts.empty());
-
-  uint32_t kept = 0;
-  for (bool is_right = true; is_right && !turn.reply.is_over(); ++kept) {
-    const Token token = choose(turn, kept);
-    is_right = kept < drafts.size() && token == drafts[kept];
+std::span<const uint32_t> Decoder::verify(Turns turns) {
+  extensions_.clear();
+  bool has_drafts = false;
+  for (const Turn* turn : turns) {
+    extensions_.push_back({turn->slot, turn->window});
+    has_drafts = has_drafts || turn->window.size() > 1;
   }
-  runner_.keep({&kept, 1});
+  runner_.step(extensions_, has_drafts);
+
+  kept_.assign(turns.size(), 0);
+  uint32_t first_row = 0;
+  for (size_t i = 0; i < turns.size(); ++i) {
+    turns[i]->guard([&] { kept_[i] = take_tokens(*turns[i], first_row); });
+    first_row += static_cast<uint32_t>(turns[i]->window.size());
+  }
+  runner_.keep(kept_);
+  return kept_;
+}
+
+// Adds a token to the reply for each row up to the first wrong draft, and returns their number.
+uint32_t Decoder::take_tokens(Turn& turn, uint32_t first_row) {
+  const auto rows = static_cast<uint32_t>(turn.window.size());
+  uint32_t kept = 0;
+  for (bool is_right = true; is_right && !turn.reply.is_over();) {
+    const Token token = choose(turn, first_row + kept++);
+    is_right = kept < rows && token == turn.window[kept];
+  }
   ++turn.result.windows;
-  turn.result.drafted_tokens += static_cast<uint32_t>(drafts.size());
+  turn.result.drafted_tokens += rows - 1;
   turn.result.accepted_drafts += kept - 1;
-  return kept - 1;
+  return kept;
 }
 
 // Adds the token that follows a row to the reply.
-Token Decoder::choose(const Turn& turn, uint32_t row) {
+Token Decoder::choose(Turn& turn, uint32_t row) {
   Stage& stage = runner_.last_stage();
   const Request& request = turn.request;
-  const bool is_filtered = request.filter && request.filter->is_active();
-  const bool is_on_device = turn.sampler.is_plain_greedy() && !is_filtered;
+  TokenFilter* filter = request.filter && request.filter->is_active() ? request.filter.get() : nullptr;
   Token token = stage.best(row);
-  if (!is_on_device) {
-    const std::span<float> logits = stage.logits(row, 1);
-    if (is_filtered) request.filter->apply(logits);
-    token = turn.sampler.choose(logits);
+  if (!turn.sampler.is_plain_greedy() || (filter != nullptr && !filter->allows(token))) {
+    token = turn.sampler.choose(stage.logits(row, 1), filter);
   }
   if (request.logprobs && request.on_logprobs) {
     request.on_logprobs(logprobs_of(stage.logits(row, 1), token, *request.logprobs));
   }
   if (request.filter) request.filter->accept(token);
   turn.sampler.accept(token);
+  turn.suffixes.extend({&token, 1});
   turn.reply.push(token);
   return token;
 }

@@ -1,46 +1,45 @@
-// Decodes a reply in windows: the last token, then drafts of those to come, all verified in one pass over the weights.
+// Decodes replies in windows: each one's last token, then drafts of those to come, all verified in one pass over the
+// weights.
 #pragma once
 
-#include "runtime/engine/reply.hpp"
-#include "runtime/engine/runner.hpp"
-#include "runtime/engine/sampler.hpp"
+#include "runtime/engine/turn.hpp"
 #include "runtime/engine/window_policy.hpp"
 
 namespace strata::engine {
 
-// One reply under way.
-struct Turn {
-  state::Slot slot;
-  const Request& request;
-  Result& result;
-  Reply& reply;
-  Sampler& sampler;
-};
-
-// What it learns of the costs and of the drafts serves later replies too.
+// What it learns of the costs and of the drafts serves later replies too. What goes wrong with one reply alone becomes
+// its turn's failure; only a fault of the whole window is thrown.
 class Decoder {
  public:
+  using Turns = std::span<Turn* const>;
+
   // Both must outlive it.
-  Decoder(Runner& runner, const DraftOptions& options)
-      : runner_(runner), options_(options), policy_(options.min_probability) {}
+  Decoder(Runner& runner, const Blueprint& blueprint)
+      : runner_(runner),
+        options_(blueprint.options.drafts),
+        policies_(blueprint.slot_count, WindowPolicy(options_.min_probability)) {}
 
   // The reply's first token, once the sequence has its whole prompt.
-  void begin(const Turn& turn);
-  // The rest of it.
-  void finish(const Turn& turn, const std::function<void()>& after_window);
+  void begin(Turn& turn);
+  // One window, for replies that have begun and are not over.
+  void step(Turns turns);
 
-  // Runs the reply's last token and `drafts`, and returns how many of those were right. Each row's token is sampled as
-  // it would be without drafts, and a draft is right if it is that token, so drafts never change the reply.
-  uint32_t verify(const Turn& turn, std::span<const Token> drafts);
+  // Runs each turn's `window`. Each row's token is sampled as it would be without drafts, and a draft is right if it
+  // is that token, so drafts never change a reply. Returns how many rows each has kept.
+  std::span<const uint32_t> verify(Turns turns);
 
  private:
-  Token choose(const Turn& turn, uint32_t row);
-  Guesses guess_with_head(const Turn& turn, uint32_t most_drafts);
+  std::span<const float> guess_with_head(Turns turns, uint32_t most_drafts);
+  uint32_t take_tokens(Turn& turn, uint32_t first_row);
+  Token choose(Turn& turn, uint32_t row);
 
   Runner& runner_;
   const DraftOptions& options_;
-  WindowPolicy policy_;
-  std::vector<Token> window_;
+  std::vector<WindowPolicy> policies_;  // for one turn in a window, two, and so on: a draft's cost differs
+  size_t windows_ = 0;
+  std::vector<float> probabilities_;
+  std::vector<Extension> extensions_;
+  std::vector<uint32_t> kept_;
 };
 
 }  // namespace strata::engine

@@ -71,7 +71,7 @@ StagePlan plan_stage(const Blueprint& blueprint, const Observer& observer) {
 
 plan::MemoryPlan make_plan(const Options& options, std::optional<uint64_t> host_memory_bytes,
                            const Observer& observer) {
-  const Blueprint blueprint(options, 1);
+  const Blueprint blueprint(options);
   const std::optional<uint64_t> cap_bytes = options.memory.device_cap_bytes;
   std::optional<backend::Plugin> plugin = cap_bytes ? plugin_for_absent_card(options) : std::nullopt;
   plan::Machine machine;

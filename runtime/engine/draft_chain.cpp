@@ -70,16 +70,15 @@ sdk::Program DraftChain::lower_cells(uint32_t rows, const void* residual) const 
                                     inputs(on_device + offsetof(DraftCellInputs, tokens), residual));
 }
 
-Guesses DraftChain::guess(state::Slot slot, uint32_t cells, const std::byte* last_residual, Token next,
-                          uint32_t depth) {
-  begin(slot, cells, last_residual, depth);
+Guesses DraftChain::guess(state::Slot slot, uint32_t cells, Token next, uint32_t depth) {
+  begin(slot, cells, depth);
   tokens().front() = next;
   for (uint32_t link = 0; link < depth; ++link) launch_link(link);
   home_.queue.synchronize();
   return {tokens().subspan(1, depth), std::span(staging().chain_probabilities).first(depth)};
 }
 
-void DraftChain::begin(state::Slot slot, uint32_t cells, const std::byte* last_residual, uint32_t depth) {
+void DraftChain::begin(state::Slot slot, uint32_t cells, uint32_t depth) {
   home_.sequences.reserve(slot, cells + depth);
   chain_position_limit_ = home_.blueprint.window_position_limit(cells + depth);
   for (uint32_t link = 0; link < depth; ++link) {
@@ -88,7 +87,7 @@ void DraftChain::begin(state::Slot slot, uint32_t cells, const std::byte* last_r
   home_.queue.copy(home_.memory + home_.fixed.draft_sequences, staging().chain_sequences.data(),
                    depth * sizeof(strata_sequence));
   home_.queue.copy(home_.memory + home_.fixed.draft_residuals,
-                   cells == 0 ? home_.lowering.zero_residual() : last_residual, row_bytes_);
+                   cells == 0 ? home_.lowering.zero_residual() : home_.sequences.last_residual(slot), row_bytes_);
 }
 
 void DraftChain::launch_link(uint32_t link) {

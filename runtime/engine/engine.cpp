@@ -3,16 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <mutex>
+#include <thread>
 
-#include "runtime/engine/decoder.hpp"
-#include "runtime/engine/prompt_reader.hpp"
-#include "runtime/experts/stopwatch.hpp"
+#include "runtime/engine/scheduler.hpp"
 
 namespace strata::engine {
 namespace {
-
-constexpr state::Slot live_slot = 0;
 
 Sampling file_sampling(const gguf::Metadata& metadata) {
   Sampling sampling;
@@ -21,14 +19,6 @@ Sampling file_sampling(const gguf::Metadata& metadata) {
   sampling.top_p = metadata.get_or("general.sampling.top_p", sampling.top_p);
   sampling.min_p = metadata.get_or("general.sampling.min_p", sampling.min_p);
   return sampling;
-}
-
-ExpertUses uses_between(const experts::Counters& before, const experts::Counters& after) {
-  const auto total = [&](uint64_t experts::Uses::*tier) {
-    return after.decode.*tier + after.prompt.*tier - before.decode.*tier - before.prompt.*tier;
-  };
-  const uint64_t host = total(&experts::Uses::on_cpu);
-  return {total(&experts::Uses::vram), total(&experts::Uses::ram) + total(&experts::Uses::file) - host, host};
 }
 
 const Blueprint& with_warnings_told(const Blueprint& blueprint, const Observer& observer) {
@@ -47,157 +37,151 @@ const Blueprint& with_warnings_told(const Blueprint& blueprint, const Observer& 
   return blueprint;
 }
 
+Description describe(const Blueprint& blueprint, const Stage& stage) {
+  return {.architecture = blueprint.model.config.architecture,
+          .backend = stage.device().plugin().name(),
+          .device_name = stage.device().info().name,
+          .vocabulary_size = blueprint.model.config.vocabulary_size,
+          .max_context = blueprint.max_context,
+          .parallel = blueprint.slot_count,
+          .uses_mailbox = stage.tiers().uses_mailbox(),
+          .draft_head = blueprint.draft_file ? blueprint.draft_file->path() : "",
+          .default_sampling = file_sampling(blueprint.file.metadata())};
+}
+
+// `room` cells must stay free behind the tokens.
+void check_tokens(std::span<const Token> tokens, size_t room, const Description& model) {
+  if (tokens.empty()) throw InvalidRequest("the prompt is empty; give at least one token");
+  if (tokens.size() + room > model.max_context) throw ContextOverflow(tokens.size(), model.max_context);
+  for (const Token token : tokens) {
+    if (token >= 0 && static_cast<uint32_t>(token) < model.vocabulary_size) continue;
+    throw InvalidRequest(fmt::format("the token {} is not in the model's vocabulary, which runs from 0 to {}", token,
+                                     model.vocabulary_size - 1));
+  }
+}
+
+void count(const Turn& turn, Statistics& totals) {
+  const Result& result = turn.result;
+  totals.prompt_tokens += turn.prompt_tokens_read;
+  totals.cached_tokens += result.cached_tokens;
+  totals.generated_tokens += result.tokens.size();
+  totals.drafted_tokens += result.drafted_tokens;
+  totals.accepted_drafts += result.accepted_drafts;
+  totals.prompt_seconds += result.prompt_seconds;
+  totals.decode_seconds += result.decode_seconds;
+}
+
 }  // namespace
 
+// The engine's own thread drives the scheduler. Callers hand it their turns, and sleep until those have ended.
 class Engine::Implementation {
  public:
   Implementation(const Options& options, const Observer& observer)
-      : blueprint(options, 1),
+      : blueprint(options),
         tokenizer(blueprint.file.metadata()),
+        runner(with_warnings_told(blueprint, observer), observer),
+        description(describe(blueprint, runner.last_stage())),
         notice_(observer.notice),
-        runner_(with_warnings_told(blueprint, observer), observer),
-        prompts_(blueprint, tokenizer, runner_, live_slot, observer),
-        decoder_(runner_, blueprint.options.drafts) {
-    const backend::Device& device = runner_.last_stage().device();
-    description = {.architecture = blueprint.model.config.architecture,
-                   .backend = device.plugin().name(),
-                   .device_name = device.info().name,
-                   .vocabulary_size = blueprint.model.config.vocabulary_size,
-                   .max_context = blueprint.max_context,
-                   .uses_mailbox = tiers().uses_mailbox(),
-                   .draft_head = blueprint.draft_file ? blueprint.draft_file->path() : "",
-                   .default_sampling = file_sampling(blueprint.file.metadata())};
-    prompts_.prepare_next();
-    publish_context();
+        scheduler_(blueprint, tokenizer, runner, observer) {
+    publish({});
+    thread_ = std::thread([this] { serve(); });
   }
 
   Implementation(const Implementation&) = delete;
   Implementation& operator=(const Implementation&) = delete;
 
   ~Implementation() {
+    hand_over([&] { is_closing_ = true; });
+    thread_.join();
     try {
-      take_turn([&] { prompts_.save_all(); });
+      scheduler_.prompts().save_all();
     } catch (const std::exception& error) {
-      if (notice_ && !blueprint.options.reuse.folder.empty())
-        notice_(fmt::format("conversations were not saved: {}", error.what()));
+      if (notice_) notice_(fmt::format("conversations were not saved: {}", error.what()));
     }
   }
 
-  [[nodiscard]] const experts::Tiers& tiers() const { return runner_.last_stage().tiers(); }
+  Result run(Turn& turn) {
+    std::future<void> finished = turn.finished.get_future();
+    hand_over([&] { arrivals_.push_back(&turn); });
+    finished.wait();
+    if (turn.failure) std::rethrow_exception(turn.failure);
+    return std::move(turn.result);
+  }
 
   [[nodiscard]] Statistics statistics() const {
-    const std::lock_guard lock(statistics_mutex_);
+    const std::lock_guard lock(mutex_);
     Statistics snapshot = statistics_;
-    snapshot.tiers = tiers().counters();
-    snapshot.expert_uses = uses_between({}, snapshot.tiers);
+    snapshot.waiting_requests += static_cast<uint32_t>(arrivals_.size());
+    snapshot.tiers = runner.counters();
+    snapshot.expert_uses = runner.expert_uses();
     return snapshot;
-  }
-
-  // `room` cells must stay free behind the tokens.
-  void check_tokens(std::span<const Token> tokens, size_t room) const {
-    if (tokens.empty()) throw InvalidRequest("the prompt is empty; give at least one token");
-    if (tokens.size() + room > blueprint.max_context) throw ContextOverflow(tokens.size(), blueprint.max_context);
-    for (const Token token : tokens) {
-      if (token >= 0 && static_cast<uint32_t>(token) < description.vocabulary_size) continue;
-      throw InvalidRequest(fmt::format("the token {} is not in the model's vocabulary, which runs from 0 to {}", token,
-                                       description.vocabulary_size - 1));
-    }
-  }
-
-  Result generate(const Request& request) {
-    Result result{.prompt_tokens = static_cast<uint32_t>(request.prompt.size())};
-    take_turn([&] {
-      Reply reply(request, tokenizer, blueprint.max_context, result);
-      Sampler sampler(request.sampling, request.prompt);
-      const Turn turn{live_slot, request, result, reply, sampler};
-      timed(result.prompt_seconds, result.prompt_experts, [&] {
-        if (read_prompt(turn)) decoder_.begin(turn);
-      });
-      timed(result.decode_seconds, result.decode_experts, [&] {
-        prompts_.begin_reply();
-        decoder_.finish(turn, [&] { publish_context(); });
-      });
-      prompts_.prepare_next();
-    });
-    publish(result);
-    return result;
-  }
-
-  void logits(std::span<const Token> tokens, size_t last_count, const LogitsSink& sink) {
-    take_turn([&] {
-      prompts_.resume({});
-      runner_.read(live_slot, tokens, {.scored_rows = last_count, .on_logits = sink});
-    });
   }
 
   const Blueprint blueprint;
   const text::Tokenizer tokenizer;
-  Description description;
+  Runner runner;
+  const Description description;
 
  private:
-  template <class Work>
-  void take_turn(const Work& work) {
-    const std::lock_guard lock(turn_mutex_);
-    if (std::exchange(is_damaged_, true)) prompts_.forget();
-    work();
-    is_damaged_ = false;
-    publish_context();
+  template <class Change>
+  void hand_over(const Change& change) {
+    const std::lock_guard lock(mutex_);
+    change();
+    has_news_.notify_one();
   }
 
-  template <class Work>
-  void timed(double& seconds, ExpertUses& uses, const Work& work) {
-    const experts::Stopwatch watch;
-    const experts::Counters before = tiers().counters();
-    work();
-    uses = uses_between(before, tiers().counters());
-    seconds = watch.seconds();
+  void serve() {
+    while (wait_for_work()) {
+      const std::vector<Turn*> ended = scheduler_.advance();
+      publish(ended);
+      for (Turn* turn : ended) std::promise(std::move(turn->finished)).set_value();  // its caller may free it at once
+    }
   }
 
-  // False if no token is to follow.
-  bool read_prompt(const Turn& turn) {
-    const auto carry_on = [&] {
-      publish_context();
-      if (turn.request.on_prompt_progress) turn.request.on_prompt_progress(cells(), turn.result.prompt_tokens);
-      turn.reply.poll_cancellation();
-      return turn.result.finish != Finish::cancelled;
+  // False when the engine closes.
+  bool wait_for_work() {
+    std::unique_lock lock(mutex_);
+    const auto has_work = [&] {
+      return arrivals_.size() + scheduler_.waiting().size() + scheduler_.running().size() > 0;
     };
-    turn.result.cached_tokens = prompts_.resume(turn.request.prompt);
-    return carry_on() && prompts_.read(turn.request.prompt, carry_on) && !turn.reply.is_over();
+    has_news_.wait(lock, [&] { return has_work() || is_closing_; });
+    for (Turn* turn : arrivals_) scheduler_.add(*turn);
+    arrivals_.clear();
+    return has_work();
   }
 
-  [[nodiscard]] uint32_t cells() const { return static_cast<uint32_t>(runner_.tokens(live_slot).size()); }
-
-  void publish_context() {
-    const plan::MemoryPlan& plan = tiers().plan();
-    const uint32_t pages = plan.kv_grows ? plan.kv_pages(cells()) : plan.max_kv_pages;
-    const std::lock_guard lock(statistics_mutex_);
-    statistics_.parked_conversations = static_cast<uint32_t>(prompts_.parked_count());
-    statistics_.kv_cells = cells();
-    statistics_.prompt_chunk_tokens = plan.next_chunk_rows(cells(), plan.largest_chunk_rows());
+  void publish(std::span<Turn* const> ended) {
+    for (const Turn* turn : ended) {
+      count(*turn, of_ended_);
+      if (turn->has_started && !turn->failure) ++of_ended_.requests;
+    }
+    const std::lock_guard lock(mutex_);
+    statistics_ = of_ended_;
+    for (const Turn* turn : scheduler_.waiting()) count(*turn, statistics_);
+    for (const Turn* turn : scheduler_.running()) count(*turn, statistics_);
+    statistics_.preemptions = scheduler_.preemptions();
+    statistics_.running_requests = static_cast<uint32_t>(scheduler_.running().size());
+    statistics_.waiting_requests = static_cast<uint32_t>(scheduler_.waiting().size());
+    statistics_.parked_conversations = static_cast<uint32_t>(scheduler_.prompts().parked_count());
+    for (state::Slot slot = 0; slot < blueprint.slot_count; ++slot) {
+      statistics_.kv_cells += static_cast<uint32_t>(runner.tokens(slot).size());
+    }
+    const plan::MemoryPlan& plan = runner.last_stage().tiers().plan();
+    const uint32_t pages = plan.kv_grows ? runner.last_stage().sequences().arena_pages() : plan.max_kv_pages;
+    statistics_.prompt_chunk_tokens = plan.next_chunk_rows(pages * model::page_cells, plan.largest_chunk_rows());
     statistics_.expert_cache_bytes = plan.bytes_of(plan.free_slots(pages, 0));
   }
 
-  void publish(const Result& result) {
-    const std::lock_guard lock(statistics_mutex_);
-    ++statistics_.requests;
-    statistics_.prompt_tokens += result.prompt_tokens;
-    statistics_.cached_tokens += result.cached_tokens;
-    statistics_.generated_tokens += result.tokens.size();
-    statistics_.drafted_tokens += result.drafted_tokens;
-    statistics_.accepted_drafts += result.accepted_drafts;
-    statistics_.prompt_seconds += result.prompt_seconds;
-    statistics_.decode_seconds += result.decode_seconds;
-  }
-
   std::function<void(const std::string&)> notice_;
-  std::mutex turn_mutex_;
-  Runner runner_;
-  PromptReader prompts_;
-  Decoder decoder_;
-  bool is_damaged_ = false;  // a turn threw, and left the live sequence half updated
+  Scheduler scheduler_;
+  Statistics of_ended_;
 
-  mutable std::mutex statistics_mutex_;
+  mutable std::mutex mutex_;  // for the next three
+  std::vector<Turn*> arrivals_;
+  bool is_closing_ = false;
   Statistics statistics_;
+  std::condition_variable has_news_;
+  std::thread thread_;
 };
 
 Engine::Engine(const Options& options, const Observer& observer)
@@ -208,11 +192,11 @@ Engine::~Engine() = default;
 const Description& Engine::description() const { return implementation_->description; }
 const gguf::ModelFile& Engine::file() const { return implementation_->blueprint.file; }
 const text::Tokenizer& Engine::tokenizer() const { return implementation_->tokenizer; }
-const plan::MemoryPlan& Engine::plan() const { return implementation_->tiers().plan(); }
+const plan::MemoryPlan& Engine::plan() const { return implementation_->runner.last_stage().tiers().plan(); }
 Statistics Engine::statistics() const { return implementation_->statistics(); }
 
 void Engine::check(const Request& request) const {
-  implementation_->check_tokens(request.prompt, 1);
+  check_tokens(request.prompt, 1, description());
   check_sampling(request.sampling);
   if (request.logprobs > max_top_logprobs) {
     throw InvalidRequest(fmt::format("logprobs can list at most {} tokens", max_top_logprobs));
@@ -221,12 +205,20 @@ void Engine::check(const Request& request) const {
 
 Result Engine::generate(const Request& request) {
   check(request);
-  return implementation_->generate(request);
+  Turn turn(request, tokenizer(), implementation_->blueprint);
+  return implementation_->run(turn);
 }
 
 void Engine::logits(std::span<const Token> tokens, size_t last_count, const LogitsSink& sink) {
-  implementation_->check_tokens(tokens, 0);
-  implementation_->logits(tokens, last_count, sink);
+  check_tokens(tokens, 0, description());
+  const Request request{.prompt = {tokens.begin(), tokens.end()}, .max_tokens = 0};
+  Turn turn(request, tokenizer(), implementation_->blueprint);
+  turn.scoring.first_position = tokens.size() - std::min(last_count, tokens.size());
+  turn.scoring.on_logits = [&](std::span<const float> rows) {
+    turn.scoring.first_position += rows.size() / description().vocabulary_size;
+    sink(rows);
+  };
+  implementation_->run(turn);
 }
 
 }  // namespace strata::engine

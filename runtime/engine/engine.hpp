@@ -28,12 +28,13 @@ struct Description {
   std::string device_name;
   uint32_t vocabulary_size = 0;
   uint32_t max_context = 0;
+  uint32_t parallel = 1;
   bool uses_mailbox = false;
   std::filesystem::path draft_head;  // the file that it came from; empty without one
   Sampling default_sampling;         // the file's general.sampling.* where it has them
 };
 
-// Totals since loading, and the present state.
+// Totals since loading, which advance with every window and chunk, and the present state.
 struct Statistics {
   uint64_t requests = 0;
   uint64_t prompt_tokens = 0;
@@ -44,6 +45,9 @@ struct Statistics {
   double prompt_seconds = 0;
   double decode_seconds = 0;
   ExpertUses expert_uses;
+  uint64_t preemptions = 0;  // a running request gave way for lack of memory, to be resumed
+  uint32_t running_requests = 0;
+  uint32_t waiting_requests = 0;
   uint32_t parked_conversations = 0;
   uint32_t kv_cells = 0;
   uint32_t prompt_chunk_tokens = 0;
@@ -51,8 +55,8 @@ struct Statistics {
   experts::Counters tiers;
 };
 
-// Any thread may call anything. Calls of `generate` and `logits` take turns. After one throws, the next starts
-// afresh, unless the error was an sdk::Error of STRATA_DEVICE_LOST.
+// Any thread may call anything. Calls of `generate` and `logits` start in the order in which they come, and up to
+// Options::parallel run at once. After one throws the others go on, unless it was an sdk::Error of STRATA_DEVICE_LOST.
 class Engine {
  public:
   // Receives the logits of consecutive positions, [rows, vocabulary_size], valid during the call.

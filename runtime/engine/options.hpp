@@ -53,6 +53,8 @@ struct Options {
   plan::Settings memory;      // the engine sets its max_context
   experts::Settings experts;  // the engine sets its `exact` and its callbacks
   RowIo ple_io = RowIo::direct;
+  uint32_t parallel = 4;      // --parallel: requests that run at once, up to 16
+  double reply_share = 0.25;  // --reply-share: of the time, that running replies keep while a prompt is read
   DraftOptions drafts;
   state::ReuseSettings reuse;
 };

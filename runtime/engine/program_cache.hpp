@@ -35,15 +35,24 @@ class ProgramCache {
       programs_.splice(programs_.begin(), programs_, found);
       return found->second;
     }
-    if (programs_.size() == capacity) {
-      queue_.synchronize();
-      programs_.pop_back();
-    }
+    if (is_large(key)) make_room_for_large();
     return programs_.emplace_front(key, backend::Executable(device_, lower(), workspace_)).second;
   }
 
  private:
-  static constexpr size_t capacity = 96;  // a captured graph takes device memory
+  // A graph of the whole model takes device memory. The other kinds are small, and few.
+  static constexpr ptrdiff_t most_large = 32;
+
+  static bool is_large(const ProgramKey& key) {
+    return key.kind == ProgramKey::Kind::scored_window || key.kind == ProgramKey::Kind::tentative_window;
+  }
+
+  void make_room_for_large() {
+    const auto holds_large = [](const auto& entry) { return is_large(entry.first); };
+    if (std::count_if(programs_.begin(), programs_.end(), holds_large) < most_large) return;
+    queue_.synchronize();
+    programs_.erase(std::next(std::find_if(programs_.rbegin(), programs_.rend(), holds_large)).base());
+  }
 
   backend::Device device_;
   backend::Queue& queue_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "runtime/state/checksum.hpp"
 
 namespace strata::engine {
@@ -41,63 +43,50 @@ std::optional<state::ConversationFolder> open_folder(const Blueprint& blueprint,
                                    });
 }
 
-state::ConversationCache::Home cache_home(const Blueprint& blueprint, Stage& stage, state::Slot slot) {
-  return {stage.device(), stage.queue(), stage.sequences(), slot, blueprint.layout};
-}
-
 }  // namespace
 
 PromptReader::PromptReader(const Blueprint& blueprint, const text::Tokenizer& tokenizer, Runner& runner,
-                           state::Slot slot, const Observer& observer)
+                           const Observer& observer)
     : settings_(blueprint.options.reuse),
       runner_(runner),
-      slot_(slot),
-      marks_(tokenizer, settings_),
-      cache_(cache_home(blueprint, runner.last_stage(), slot), settings_,
+      mark_finder_(tokenizer, settings_),
+      cache_(runner.last_stage().device(), runner.state_copier(), blueprint.slot_count, settings_,
              blueprint.conversation_cache_bytes(runner.last_stage().tiers().plan().host_available_bytes),
-             open_folder(blueprint, observer)) {}
+             open_folder(blueprint, observer)),
+      marks_(blueprint.slot_count, {0}) {}
 
-uint32_t PromptReader::resume(std::span<const Token> prompt) {
-  const uint32_t cells = cache_.resume(live(), prompt);
-  runner_.assume(slot_, prompt.first(cells));
+uint32_t PromptReader::resume(state::Slot slot, std::span<const Token> context, size_t prompt_tokens) {
+  const uint32_t cells = cache_.resume(slot, runner_.tokens(slot), context);
+  runner_.assume(slot, context.first(cells));
+  marks_[slot] = mark_finder_.find(context.first(prompt_tokens));
+  cache_.mark_reply_start(slot, marks_[slot].back());
   return cells;
 }
 
-bool PromptReader::read(std::span<const Token> prompt, const std::function<bool()>& carry_on) {
-  std::vector<uint32_t> marks = marks_.find(prompt);
-  reply_start_ = marks.back();
-  cache_.mark_reply_start(reply_start_);
-  if (settings_.checkpoints == 0) marks.clear();
-  marks.push_back(static_cast<uint32_t>(prompt.size()));
+void PromptReader::read_piece(state::Slot slot, std::span<const Token> context, uint32_t most_rows,
+                              const Scoring& scoring) {
+  const std::vector<uint32_t>& marks = marks_[slot];
+  const auto mark = std::upper_bound(marks.begin(), marks.end(), runner_.tokens(slot).size());
+  const size_t stop = mark != marks.end() && settings_.checkpoints > 0 ? *mark : context.size();
+  runner_.read_piece(slot, context.first(stop), most_rows, scoring);
 
-  bool goes_on = true;
-  for (const uint32_t mark : marks) {
-    const auto after_piece = [&] {
-      const size_t cells = live().size();
-      const bool is_due =
-          settings_.interval_tokens != 0 && cells - cache_.last_checkpoint() >= settings_.interval_tokens;
-      if (cells < prompt.size() && (cells == mark || is_due)) cache_.checkpoint(live());
-      goes_on = carry_on();
-      return goes_on;
-    };
-    const size_t first = live().size();
-    if (goes_on && mark > first) runner_.read(slot_, prompt.subspan(first, mark - first), {.carry_on = after_piece});
-  }
-  return goes_on;
+  const std::span<const Token> live = runner_.tokens(slot);
+  const uint32_t interval = settings_.interval_tokens;
+  const bool is_due = interval != 0 && live.size() - cache_.last_checkpoint(slot) >= interval;
+  if (live.size() < context.size() && (live.size() == stop || is_due)) cache_.checkpoint(slot, live);
 }
 
-void PromptReader::begin_reply() {
-  if (live().size() == reply_start_) cache_.checkpoint(live());
+void PromptReader::begin_reply(state::Slot slot) {
+  if (runner_.tokens(slot).size() == marks_[slot].back()) cache_.checkpoint(slot, runner_.tokens(slot));
 }
 
-void PromptReader::forget() {
-  runner_.clear(slot_);
-  cache_.forget_live();
+void PromptReader::forget(state::Slot slot) noexcept {
+  cache_.forget(slot);
+  runner_.clear(slot);
 }
 
 void PromptReader::save_all() {
-  cache_.save_all(live());
-  runner_.clear(slot_);
+  for (state::Slot slot = 0; cache_.save_parked() && slot < marks_.size(); ++slot) park(slot);
 }
 
 }  // namespace strata::engine

@@ -1,4 +1,4 @@
-// Brings a sequence to the end of a prompt, computing only the tokens that no remembered conversation has.
+// Brings sequences to the end of their prompts, computing only the tokens that no remembered conversation has.
 #pragma once
 
 #include "runtime/engine/prompt_marks.hpp"
@@ -11,33 +11,31 @@ namespace strata::engine {
 class PromptReader {
  public:
   // The blueprint and the runner must outlive it.
-  PromptReader(const Blueprint& blueprint, const text::Tokenizer& tokenizer, Runner& runner, state::Slot slot,
-               const Observer& observer);
+  PromptReader(const Blueprint& blueprint, const text::Tokenizer& tokenizer, Runner& runner, const Observer& observer);
 
-  // Returns how many of the prompt's tokens the sequence now has.
-  uint32_t resume(std::span<const Token> prompt);
-  // Reads the others. `carry_on` is asked after each chunk or window; the result is false if it said no.
-  bool read(std::span<const Token> prompt, const std::function<bool()>& carry_on);
+  // Returns how many tokens of `context` the sequence now has. The first `prompt_tokens` of them are a prompt.
+  uint32_t resume(state::Slot slot, std::span<const Token> context, size_t prompt_tokens);
+  // Reads the next chunk or window of the others, and takes a checkpoint if one is due.
+  void read_piece(state::Slot slot, std::span<const Token> context, uint32_t most_rows, const Scoring& scoring = {});
   // Takes the checkpoint at the prompt's end, if one is due. It is apart so that the first token need not wait for it.
-  void begin_reply();
-  // For when the device falls idle.
-  void prepare_next() { cache_.prepare(live()); }
+  void begin_reply(state::Slot slot);
+  // For when the devices fall idle.
+  void prepare_next(state::Slot slot) { cache_.prepare(slot, runner_.tokens(slot)); }
 
-  void forget();
-  // Writes all conversations to the folder, if there is one.
+  // Both free the slot. One keeps its conversation if there is room, the other does not trust it.
+  void park(state::Slot slot) { resume(slot, {}, 0); }
+  void forget(state::Slot slot) noexcept;
+  // Moves all conversations to the folder, if there is one.
   void save_all();
 
   [[nodiscard]] size_t parked_count() const { return cache_.parked_count(); }
 
  private:
-  [[nodiscard]] std::span<const Token> live() const { return runner_.tokens(slot_); }
-
   const state::ReuseSettings& settings_;
   Runner& runner_;
-  state::Slot slot_;
-  PromptMarks marks_;
+  PromptMarks mark_finder_;
   state::ConversationCache cache_;
-  uint32_t reply_start_ = 0;
+  std::vector<std::vector<uint32_t>> marks_;  // by slot
 };
 
 }  // namespace strata::engine

@@ -35,10 +35,10 @@ class TokenFilter {
  public:
   virtual ~TokenFilter() = default;
 
-  // While it is not, `apply` is left out, and a greedy choice never leaves the device.
+  // While it is not, every token may come next.
   [[nodiscard]] virtual bool is_active() const = 0;
-  // Sets the logits of the tokens that may not come next to minus infinity. It must leave one.
-  virtual void apply(std::span<float> logits) = 0;
+  // Whether `token` may come next; some token must. Others are asked about only if the sampled one may not.
+  [[nodiscard]] virtual bool allows(Token token) = 0;
   // Hears every token of the reply.
   virtual void accept(Token token) = 0;
 };
@@ -56,7 +56,8 @@ struct TokenLogprobs {
 
 inline constexpr uint32_t max_top_logprobs = 20;
 
-// The callbacks are optional, and run on the thread that calls Engine::generate.
+// The callbacks are optional, and run on the engine's thread, like the filter. While one blocks, no request
+// advances; if one throws, its request fails.
 struct Request {
   std::vector<Token> prompt;
   Sampling sampling;

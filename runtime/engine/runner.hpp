@@ -6,16 +6,16 @@
 #include <span>
 #include <vector>
 
+#include "runtime/engine/request.hpp"
 #include "runtime/engine/stage.hpp"
+#include "runtime/state/state_copier.hpp"
 
 namespace strata::engine {
 
-struct ReadHooks {
-  // Gets the logits of the last `scored_rows` of the new tokens, in order and in pieces.
-  size_t scored_rows = 0;
+// Asks for the logits of a prompt's positions from `first_position` on. They come in order and in pieces.
+struct Scoring {
+  size_t first_position = SIZE_MAX;
   std::function<void(std::span<const float> rows)> on_logits;
-  // Called after each chunk or window. Reading stops early if it returns false.
-  std::function<bool()> carry_on;
 };
 
 // New tokens for one sequence.
@@ -34,12 +34,16 @@ class Runner {
   [[nodiscard]] std::span<const Token> tokens(state::Slot slot) const {
     return std::span(sequences_[slot].tokens).first(sequences_[slot].kept);
   }
-  void clear(state::Slot slot);
+  // False if its state was lost to a failure that concerned another sequence.
+  [[nodiscard]] bool is_intact(state::Slot slot) const;
+  // Whether so many sequences, with so many pages between them, can be on the devices at once.
+  [[nodiscard]] bool has_room(size_t sequences, size_t pages) const;
+  void clear(state::Slot slot) noexcept;
   // Says what a sequence has absorbed, after its state and pages have been replaced.
   void assume(state::Slot slot, std::span<const Token> tokens);
 
-  // Appends a prompt of any length.
-  void read(state::Slot slot, std::span<const Token> tokens, const ReadHooks& hooks = {});
+  // Reads the next chunk or window of `prompt`, which starts with the sequence's tokens and is longer.
+  void read_piece(state::Slot slot, std::span<const Token> prompt, uint32_t most_rows, const Scoring& scoring);
 
   // Runs and scores one window, of up to model::max_window_rows rows. `keep` must follow, and may keep fewer rows than
   // were run only if `is_tentative`.
@@ -49,6 +53,10 @@ class Runner {
 
   // The stage that has the model's head, and so the scores.
   [[nodiscard]] Stage& last_stage() const { return *stages_.back(); }
+  [[nodiscard]] state::StateCopier state_copier() const;
+  // Any thread may ask for these two.
+  [[nodiscard]] experts::Counters counters() const;
+  [[nodiscard]] ExpertUses expert_uses() const;
 
  private:
   struct Sequence {
@@ -56,15 +64,15 @@ class Runner {
     uint32_t kept = 0;
   };
 
-  // The next piece of a prompt, after the first `cells` of a sequence's tokens.
+  // Of a prompt.
   struct Piece {
     Feed feed;
     bool is_chunk = false;
   };
 
-  [[nodiscard]] Piece next_piece(state::Slot slot, uint32_t cells) const;
-  void run_piece(const Piece& piece);
-  void report_logits(const Feed& feed, size_t first_scored_position, const ReadHooks& hooks) const;
+  [[nodiscard]] Piece next_piece(state::Slot slot, std::span<const Token> prompt, uint32_t cells,
+                                 uint32_t most_rows) const;
+  void report_logits(const Feed& feed, const Scoring& scoring) const;
 
   std::vector<std::unique_ptr<Stage>> stages_;
   std::vector<Sequence> sequences_;

@@ -73,13 +73,21 @@ void Sampler::accept(Token token) {
   ++reply_counts_[token];
 }
 
-Token Sampler::choose(std::span<float> logits) {
-  const double draw = std::ldexp(static_cast<double>(random_() >> 11), -53);
+Token Sampler::choose(std::span<float> logits, TokenFilter* filter) {
   penalise(logits);
+  weigh_candidates(logits, nullptr);
+  const Token token = draw_candidate();
+  if (filter == nullptr || filter->allows(token)) return token;
+  std::erase_if(candidates_, [&](const Candidate& candidate) { return !filter->allows(candidate.token); });
+  if (candidates_.empty()) weigh_candidates(logits, filter);
+  return draw_candidate();
+}
+
+void Sampler::weigh_candidates(std::span<const float> logits, TokenFilter* filter) {
   const size_t count = sampling_.temperature == 0 ? 1 : sampling_.top_k;
-  collect_best(logits, count == 0 ? logits.size() : count);
+  collect_best(logits, count == 0 ? logits.size() : count, filter);
   if (candidates_.empty()) throw std::runtime_error("the constraint on the reply allows no token at all");
-  if (candidates_.size() == 1) return candidates_.front().token;
+  if (candidates_.size() == 1) return;
 
   const float best = std::min_element(candidates_.begin(), candidates_.end(), more_likely)->value;
   for (Candidate& candidate : candidates_) {
@@ -87,8 +95,10 @@ Token Sampler::choose(std::span<float> logits) {
   }
   if (sampling_.top_p < 1) keep_most_likely(sampling_.top_p * total_mass());
   std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.value < sampling_.min_p; });
+}
 
-  double remaining = draw * total_mass();
+Token Sampler::draw_candidate() {
+  double remaining = std::ldexp(static_cast<double>(random_() >> 11), -53) * total_mass();
   for (const Candidate& candidate : candidates_) {
     remaining -= candidate.value;
     if (remaining < 0) return candidate.token;
@@ -111,7 +121,7 @@ void Sampler::penalise(std::span<float> logits) {
 }
 
 // One pass with a rising bar, which nearly every logit fails: the vocabulary is far too large to sort.
-void Sampler::collect_best(std::span<const float> logits, size_t count) {
+void Sampler::collect_best(std::span<const float> logits, size_t count, TokenFilter* filter) {
   const float reach = negligible_log_odds * sampling_.temperature;
   const auto trim = [&] {
     const auto last = candidates_.begin() + static_cast<ptrdiff_t>(count - 1);
@@ -122,7 +132,7 @@ void Sampler::collect_best(std::span<const float> logits, size_t count) {
   candidates_.clear();
   float bar = std::numeric_limits<float>::lowest();  // which minus infinity fails
   for (size_t token = 0; token < logits.size(); ++token) {
-    if (logits[token] < bar) continue;
+    if (logits[token] < bar || (filter != nullptr && !filter->allows(static_cast<Token>(token)))) continue;
     candidates_.push_back({static_cast<Token>(token), logits[token]});
     bar = std::max(bar, logits[token] - reach);
     if (candidates_.size() >= 2 * count + 64) bar = std::max(bar, trim());

@@ -22,8 +22,9 @@ class Sampler {
 
   // The choice is always the largest logit, so the device can make it.
   [[nodiscard]] bool is_plain_greedy() const;
-  // Draws one random number, whatever the logits. It overwrites them. They must hold no NaN.
-  Token choose(std::span<float> logits);
+  // It overwrites the logits, which must hold no NaN. With a filter, the distribution is the usual one given that the
+  // token is allowed; if top-k and the like leave no such token, they are applied to the allowed ones instead.
+  Token choose(std::span<float> logits, TokenFilter* filter = nullptr);
   // Counts a token of the reply towards the penalties.
   void accept(Token token);
 
@@ -34,7 +35,9 @@ class Sampler {
   };
 
   void penalise(std::span<float> logits);
-  void collect_best(std::span<const float> logits, size_t count);
+  void weigh_candidates(std::span<const float> logits, TokenFilter* filter);
+  Token draw_candidate();
+  void collect_best(std::span<const float> logits, size_t count, TokenFilter* filter);
   void keep_most_likely(double mass);
   [[nodiscard]] double total_mass() const;
 

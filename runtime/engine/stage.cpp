@@ -1,5 +1,6 @@
 #include "runtime/engine/stage.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <future>
 #include <stdexcept>
@@ -86,7 +87,10 @@ void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next) {
     return std::async(std::launch::async, [this, &rows, &into] { packer_.pack({&rows, 1}, into.data()); });
   };
   std::future<void> gathering;
-  if (std::exchange(gathered_rows_, 0) != feed.rows) gathering = gather(feed, chunk_inputs_[0]);
+  const bool is_gathered =
+      std::exchange(gathered_rows_, 0) == feed.rows &&
+      std::equal(feed.tokens.begin(), feed.tokens.end(), gathered_tokens_.begin(), gathered_tokens_.end());
+  if (!is_gathered) gathering = gather(feed, chunk_inputs_[0]);
 
   queue_.synchronize();
   sequences_.resize(feed.slot, feed.cells());
@@ -107,6 +111,7 @@ void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next) {
   if (next) {
     gathering.get();
     std::swap(chunk_inputs_[0], chunk_inputs_[1]);
+    gathered_tokens_.assign(next->tokens.begin(), next->tokens.end());
     gathered_rows_ = next->rows;
   }
 }
@@ -130,7 +135,7 @@ void Stage::keep(std::span<const Feed> feeds, std::span<const uint32_t> kept) {
     if (kept[i] == 0) continue;
     const Feed absorbed{feeds[i].slot, feeds[i].tokens.first(feeds[i].first_position() + kept[i]), kept[i]};
     const std::byte* residual = residual_ + first_row * row_bytes;
-    std::byte* last = last_residual(absorbed.slot);
+    std::byte* last = sequences_.last_residual(absorbed.slot);
     if (draft_chain_ && is_chunk) draft_chain_->absorb_chunk(absorbed, last, residual, chunk_workspace_);
     if (draft_chain_ && !is_chunk) draft_chain_->absorb(absorbed, last, residual);
     queue_.copy(last, residual + (absorbed.rows - 1) * row_bytes, row_bytes);
@@ -158,7 +163,7 @@ void Stage::score(uint32_t first_row, uint32_t rows) {
   score_at(residual_ + first_row * blueprint_.residual_row_bytes(), rows);
 }
 
-void Stage::score_last(state::Slot slot) { score_at(last_residual(slot), 1); }
+void Stage::score_last(state::Slot slot) { score_at(sequences_.last_residual(slot), 1); }
 
 void Stage::score_at(const std::byte* residual, uint32_t rows) {
   queue_.copy(fixed(fixed_.head_residual), residual, rows * blueprint_.residual_row_bytes());
@@ -187,10 +192,6 @@ std::span<float> Stage::download_logits(uint32_t first_row, uint32_t rows) {
   queue_.copy(logits_.data(), fixed(fixed_.logits) + first_row * row_bytes, rows * row_bytes);
   queue_.synchronize();
   return {logits_.as<float>(), rows * row_bytes / sizeof(float)};
-}
-
-std::byte* Stage::last_residual(state::Slot slot) const {
-  return sequences_.state(slot) + blueprint_.layout.last_residual_offset_bytes;
 }
 
 model::HeadOutputs Stage::head_outputs() const {

@@ -44,17 +44,12 @@ class Stage {
   // Of the draft chain's latest link.
   std::span<float> draft_logits() { return download_logits(0, 1); }
 
-  // Forgets inputs that were gathered ahead.
-  void cancel_chunks() { gathered_rows_ = 0; }
-
   [[nodiscard]] const backend::Device& device() const { return device_; }
   [[nodiscard]] const experts::Tiers& tiers() const { return tiers_; }
   [[nodiscard]] state::SequenceStore& sequences() { return sequences_; }
   [[nodiscard]] backend::Queue& queue() { return queue_; }
   // Null without a draft head.
   [[nodiscard]] DraftChain* draft_chain() { return draft_chain_ ? &*draft_chain_ : nullptr; }
-  // The residual of a sequence's last kept row.
-  [[nodiscard]] std::byte* last_residual(state::Slot slot) const;
 
  private:
   // In pinned memory, where the device writes them.
@@ -83,7 +78,8 @@ class Stage {
   backend::Buffer window_inputs_;
   backend::Buffer commit_inputs_;
   std::array<backend::Buffer, 2> chunk_inputs_;  // this chunk's and the next one's
-  uint32_t gathered_rows_ = 0;                   // that chunk_inputs_[0] holds already
+  std::vector<Token> gathered_tokens_;           // chunk_inputs_[0] has the inputs of the last gathered_rows_ of these
+  uint32_t gathered_rows_ = 0;
   backend::Buffer scores_;
   backend::Buffer logits_;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <strata/formats.hpp>
 
@@ -56,6 +57,7 @@ LayerState claim_layer(StateLayout& layout, const Config& config, const Layer& l
 StateLayout::StateLayout(const Model& model, CacheTypes types) {
   for (const Layer& layer : model.layers) layers.push_back(claim_layer(*this, model.config, layer, types));
   if (model.draft_head) draft_layer = claim_layer(*this, model.config, model.draft_head->layer, types);
+  page_bytes = std::max<size_t>(page_bytes, 256);  // states are counted in pages, also where no layer has any
   last_residual_offset_bytes = claim(state_bytes, sizeof(float) * model.config.residual_width());
 }
 

@@ -33,7 +33,8 @@ void BlockPool::grow_ahead(size_t count) {
     adopt(growing_.get());
   }
   const size_t blocks = blocks_to_add(count);
-  if (blocks > 0) growing_ = std::async(std::launch::async, [this, blocks] { return make_slab(blocks); });
+  // Where no thread can be had, this policy defers the work to `reserve`.
+  if (blocks > 0) growing_ = std::async([this, blocks] { return make_slab(blocks); });
 }
 
 size_t BlockPool::blocks_to_add(size_t wanted_free) const {

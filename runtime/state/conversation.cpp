@@ -21,6 +21,10 @@ uint32_t Conversation::reusable_cells(std::span<const Token> prompt) const {
   return cells;
 }
 
+size_t Conversation::missing_pages() const {
+  return model::pages_for(static_cast<uint32_t>(tokens.size())) - pages.size();
+}
+
 void Conversation::cut(uint32_t cells) {
   tokens.resize(cells);
   pages.resize(std::min<size_t>(pages.size(), settled_pages(cells)));

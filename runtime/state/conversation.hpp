@@ -24,6 +24,9 @@ struct Conversation {
 
   // The most tokens of `prompt` that a checkpoint has absorbed.
   [[nodiscard]] uint32_t reusable_cells(std::span<const Token> prompt) const;
+  [[nodiscard]] uint32_t last_checkpoint() const { return checkpoints.empty() ? 0 : checkpoints.back().cells; }
+  // Of those that its tokens take.
+  [[nodiscard]] size_t missing_pages() const;
   // Forgets all that depends on later tokens than the first `cells`.
   void cut(uint32_t cells);
   // Drops the checkpoint whose loss costs the least.

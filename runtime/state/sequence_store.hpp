@@ -1,7 +1,13 @@
-// The device's memory of its sequences: each one's fixed state, and its K/V pages in the arena.
+// A device's memory of its sequences: each one's fixed state, and its K/V pages.
+//
+// One state has a place of its own. The others, and then the pages, fill the bottom of the arena without a gap:
+//
+//   | second state | third state | pages of all sequences, in any order | expert cache ...
+//
+// So a sequence costs the expert cache nothing while it is not there. Keeping it so moves states and pages, which
+// programs reach only through tables.
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "runtime/backend/device.hpp"
@@ -17,36 +23,56 @@ class SequenceStore {
  public:
   // The device memory that it needs outside the arena.
   static size_t fixed_bytes(const model::StateLayout& layout, uint32_t slots, uint32_t max_context);
+  // The arena pages that each state but the first takes.
+  static uint32_t state_pages(const model::StateLayout& layout);
 
-  // `memory` is fixed_bytes() of device memory. It, `tiers` and `queue` must outlive the store.
+  // `memory` is fixed_bytes() of device memory. It and the other arguments must outlive the store.
   SequenceStore(const backend::Device& device, backend::Queue& queue, experts::Tiers& tiers,
                 const model::StateLayout& layout, uint32_t slots, std::byte* memory);
 
-  // Gives the sequence exactly the pages for `cells` cells. Those that it keeps stay as they are. When that changes
-  // the arena, it waits for the queue and ends the tiers' loan.
+  // Whether so many sequences, with so many pages between them, can be there at once.
+  [[nodiscard]] bool has_room(size_t sequences, size_t pages) const;
+  [[nodiscard]] uint32_t arena_pages() const;
+  // The pages that the other sequences and the states take from one that has or gets `slot`.
+  [[nodiscard]] uint32_t pages_beside(Slot slot) const;
+
+  // Gives the sequence exactly the pages for `cells` cells, and a state unless that is 0. What it keeps has the same
+  // contents, but any address of any sequence may change. A change waits for the queue and ends the tiers' loan. If it
+  // throws, every sequence is lost.
   void resize(Slot slot, uint32_t cells);
   // The same, but it never takes pages away.
   void reserve(Slot slot, uint32_t cells) {
     if (model::pages_for(cells) > pages_[slot].size()) resize(slot, cells);
   }
+  [[nodiscard]] bool holds(Slot slot) const { return !pages_[slot].empty(); }
 
-  [[nodiscard]] std::byte* state(Slot slot) const { return memory_ + slot * slot_bytes_; }
-  [[nodiscard]] std::byte* page(Slot slot, size_t index) const;
+  [[nodiscard]] const model::StateLayout& layout() const { return layout_; }
+  [[nodiscard]] backend::Queue& queue() const { return queue_; }
+  [[nodiscard]] std::byte* state(Slot slot) const;
+  [[nodiscard]] std::byte* last_residual(Slot slot) const { return state(slot) + layout_.last_residual_offset_bytes; }
+  [[nodiscard]] std::byte* page(Slot slot, size_t index) const { return page_address(pages_[slot][index]); }
   [[nodiscard]] strata_sequence describe(Slot slot, uint32_t first_row, uint32_t rows, uint32_t first_position) const;
 
  private:
-  [[nodiscard]] void** table(Slot slot) const { return reinterpret_cast<void**>(state(slot) + state_bytes_); }
-  uint32_t take_page();
+  static constexpr uint32_t unplaced = UINT32_MAX;
+
+  [[nodiscard]] std::byte* page_address(uint32_t page) const;
+  [[nodiscard]] uint32_t pages_of_states(size_t sequences) const;
+  [[nodiscard]] uint32_t page_count() const;
+  void rearrange(Slot slot, uint32_t pages);
+  void remove_state(Slot slot);
+  void place_pages(uint32_t begin, uint32_t end);
+  void upload_tables();
 
   backend::Queue& queue_;
   experts::Tiers& tiers_;
-  std::byte* memory_;  // for each slot its state, then its page table
-  size_t state_bytes_;
-  size_t slot_bytes_;
+  const model::StateLayout& layout_;
+  std::byte* memory_;  // the first state, then each slot's page table
+  size_t table_bytes_;
   backend::Buffer host_pages_;  // those past the arena's last
   backend::Buffer table_staging_;
+  std::vector<Slot> states_;                  // whose state is in each place
   std::vector<std::vector<uint32_t>> pages_;  // by slot, in the order of positions
-  std::vector<bool> is_taken_;
 };
 
 }  // namespace strata::state

@@ -16,14 +16,14 @@ Token best_of(std::span<const float> logits) {
 }
 
 // How often each token is drawn from the logits of the probabilities 0.1, 0.4, 0.2, 0.3.
-std::vector<double> frequencies(Sampling sampling) {
+std::vector<double> frequencies(Sampling sampling, TokenFilter* filter = nullptr) {
   constexpr int draws = 20000;
   sampling.seed = 1;
   Sampler sampler(sampling, {});
   std::vector<double> shares(4);
   for (int draw = 0; draw < draws; ++draw) {
     std::array logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
-    shares[sampler.choose(logits)] += 1.0 / draws;
+    shares[sampler.choose(logits, filter)] += 1.0 / draws;
   }
   return shares;
 }
@@ -38,6 +38,19 @@ TEST_CASE("sampling draws from the distribution that its settings describe") {
   CHECK_THAT(frequencies({.top_p = 0}), near({0, 1, 0, 0}));
   CHECK_THAT(frequencies({.min_p = 0.6F}), near({0, 4 / 7.0, 0, 3 / 7.0}));
   CHECK_THAT(frequencies({.top_k = 3, .top_p = 0.75}), near({0, 4 / 7.0, 0, 3 / 7.0}));
+}
+
+TEST_CASE("a filter keeps the odds among the tokens that it allows") {
+  struct EvenTokens : TokenFilter {
+    [[nodiscard]] bool is_active() const override { return true; }
+    [[nodiscard]] bool allows(Token token) override { return token % 2 == 0; }
+    void accept(Token /*token*/) override {}
+  } even;
+  const auto near = [](const std::vector<double>& shares) { return Catch::Matchers::Approx(shares).margin(0.012); };
+  CHECK_THAT(frequencies({}, &even), near({1 / 3.0, 0, 2 / 3.0, 0}));
+  CHECK_THAT(frequencies({.temperature = 0}, &even), near({0, 0, 1, 0}));
+  CHECK_THAT(frequencies({.top_k = 3}, &even), near({0, 0, 1, 0}));
+  CHECK_THAT(frequencies({.top_k = 2}, &even), near({1 / 3.0, 0, 2 / 3.0, 0}));  // neither of the best two is allowed
 }
 
 TEST_CASE("top-k finds the best tokens of a large vocabulary in any order") {
@@ -166,10 +179,7 @@ TEST_CASE("an engine answers requests", "[waits]") {
 // Allows only the tokens of a script, from the reply's third token on.
 struct Scripted : TokenFilter {
   [[nodiscard]] bool is_active() const override { return accepted >= 2; }
-  void apply(std::span<float> logits) override {
-    const size_t allowed = 10 + accepted % 2;
-    for (size_t token = 0; token < logits.size(); ++token) logits[token] -= token == allowed ? 0 : INFINITY;
-  }
+  [[nodiscard]] bool allows(Token token) override { return token == 10 + Token(accepted % 2); }
   void accept(Token /*token*/) override { ++accepted; }
 
   size_t accepted = 0;

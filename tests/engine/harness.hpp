@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <random>
 
 #include "runtime/engine/request.hpp"
 #include "runtime/engine/runner.hpp"
@@ -37,6 +38,24 @@ inline Request greedy(std::span<const Token> prompt, uint32_t max_tokens) {
           .ignore_end_of_reply = true};
 }
 
+using Tokens = std::vector<Token>;
+
+inline constexpr Token turn_start = 365;
+
+inline Tokens operator+(Tokens a, const Tokens& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+inline Tokens words(size_t count, uint32_t seed) {
+  std::mt19937 random(seed);
+  Tokens tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % 364);
+  return tokens;
+}
+
+inline Tokens turn(size_t count, uint32_t seed) { return Tokens{turn_start} + words(count, seed); }
+
 enum class Tolerance : uint8_t { f32, f16, eight_bits };
 
 inline void check_logits(std::span<const float> actual, std::span<const float> expected,
@@ -59,12 +78,24 @@ inline void append(std::vector<float>& logits, std::span<const float> rows) {
 
 // A model on its device, below the level of requests.
 struct Loaded {
-  explicit Loaded(const Options& options, uint32_t slots = 1) : blueprint(options, slots), runner(blueprint, {}) {}
+  explicit Loaded(const Options& options) : blueprint(options), runner(blueprint, {}) {}
 
-  // Reads `tokens` as a prompt, and returns all their logits.
+  // Appends `tokens` as a prompt, and returns the rows of each of its pieces.
+  std::vector<size_t> absorb(std::span<const Token> tokens, state::Slot slot = 0, const Scoring& scoring = {}) {
+    std::vector<Token> prompt(runner.tokens(slot).begin(), runner.tokens(slot).end());
+    prompt.insert(prompt.end(), tokens.begin(), tokens.end());
+    std::vector<size_t> pieces;
+    for (size_t cells = runner.tokens(slot).size(); cells < prompt.size(); cells += pieces.back()) {
+      runner.read_piece(slot, prompt, UINT32_MAX, scoring);
+      pieces.push_back(runner.tokens(slot).size() - cells);
+    }
+    return pieces;
+  }
+
+  // The same, but it returns all their logits.
   std::vector<float> read(std::span<const Token> tokens, state::Slot slot = 0) {
     std::vector<float> logits;
-    runner.read(slot, tokens, {tokens.size(), [&](std::span<const float> rows) { append(logits, rows); }});
+    absorb(tokens, slot, {0, [&](std::span<const float> rows) { append(logits, rows); }});
     return logits;
   }
 

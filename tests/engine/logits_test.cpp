@@ -87,7 +87,7 @@ Options with_cache(Options options, uint32_t slots, std::optional<double> pcie_f
 
 TEST_CASE("in F32, every cut of the prompt gives the fixtures' logits") {
   for (const ModelFixture& fixture : {plain_fixture(), mixed_fixture()}) {
-    Loaded model(options_for(fixture), 2);
+    Loaded model(options_for(fixture));
     check_every_cut(model, fixture, Tolerance::f32);
     check_two_sequences(model, fixture);
   }
@@ -111,7 +111,7 @@ TEST_CASE("logits do not depend on where the experts are computed") {
   }));
   CAPTURE(slots, pcie_fraction, hand_off);
   for (const ModelFixture& fixture : {plain_fixture(), mixed_fixture()}) {
-    Loaded model(with_cache(options_for(fixture), slots, pcie_fraction, hand_off), 2);
+    Loaded model(with_cache(options_for(fixture), slots, pcie_fraction, hand_off));
     check_logits(in_uneven_pieces(model, fixture.tokens), fixture.logits);
     if (fixture.model == plain_fixture().model) {
       check_logits(token_by_token(model, fixture.tokens), fixture.logits);

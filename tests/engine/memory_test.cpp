@@ -17,17 +17,10 @@ std::vector<Token> long_prompt(const ModelFixture& fixture) {
   return tokens;
 }
 
-// Reads all but the last tokens as a prompt and those in a window. `after_piece` hears each piece's rows.
-std::vector<float> closing_logits(Loaded& model, std::span<const Token> tokens,
-                                  const std::function<void(size_t)>& after_piece = {}) {
-  size_t cells = 0;
-  const auto carry_on = [&] {
-    const size_t before = std::exchange(cells, model.runner.tokens(0).size());
-    if (after_piece) after_piece(cells - before);
-    return true;
-  };
+// Reads all but the last tokens as a prompt, whose pieces go to `pieces`, and those in a window.
+std::vector<float> closing_logits(Loaded& model, std::span<const Token> tokens, std::vector<size_t>& pieces) {
   model.runner.clear(0);
-  model.runner.read(0, tokens.first(tokens.size() - scored_rows), {.carry_on = carry_on});
+  pieces = model.absorb(tokens.first(tokens.size() - scored_rows));
   const std::span<const float> logits = model.step(tokens.last(scored_rows), scored_rows);
   return {logits.begin(), logits.end()};
 }
@@ -39,7 +32,7 @@ uint64_t tightest_cap(Options options) {
   while (accepted - refused > 32 * 1024) {
     options.memory.device_cap_bytes = std::midpoint(refused, accepted);
     try {
-      plan_stage(Blueprint(options, 1), {});
+      plan_stage(Blueprint(options), {});
       accepted = std::midpoint(refused, accepted);
     } catch (const plan::PlanError&) {
       refused = std::midpoint(refused, accepted);
@@ -55,7 +48,8 @@ TEST_CASE("the promised context is reached however the memory is squeezed", "[wa
   options.max_context = long_context;
   options.memory.chunk_rows = 512;
   Loaded roomy(options);
-  const std::vector<float> expected = closing_logits(roomy, tokens);
+  std::vector<size_t> pieces;
+  const std::vector<float> expected = closing_logits(roomy, tokens, pieces);
 
   if (roomy.runner.last_stage().device().query_memory().overhead_bytes == 0) {
     INFO("the loan steps down inside a prompt as K/V grows, and up again for the next");
@@ -65,12 +59,10 @@ TEST_CASE("the promised context is reached however the memory is squeezed", "[wa
     CHECK_THROWS_WITH(Loaded(squeezed), ContainsSubstring("--prefill auto"));
     squeezed.memory.chunk_rule = plan::ChunkRule::stepped;
     Loaded model(squeezed);
-    std::vector<size_t> pieces;
-    check_logits(closing_logits(model, tokens, [&](size_t rows) { pieces.push_back(rows); }), expected);
+    check_logits(closing_logits(model, tokens, pieces), expected);
     CHECK(pieces.front() == 512);
     CHECK(std::count(pieces.begin(), pieces.end(), 256) > 0);
-    pieces.clear();
-    closing_logits(model, std::span(tokens).first(600), [&](size_t rows) { pieces.push_back(rows); });
+    closing_logits(model, std::span(tokens).first(600), pieces);
     CHECK(pieces.front() == 512);
   } else {
     WARN("skipped the loan's steps: this device's overhead varies by more than the fixture's size");
@@ -81,7 +73,7 @@ TEST_CASE("the promised context is reached however the memory is squeezed", "[wa
     options.memory.expert_cache_slots = 8;
     options.memory.ram_budget_bytes = roomy.runner.last_stage().tiers().plan().expert_bytes / 4;
     Loaded model(options);
-    check_logits(closing_logits(model, tokens), expected);
+    check_logits(closing_logits(model, tokens, pieces), expected);
     CHECK(model.runner.last_stage().tiers().plan().host_kv_pages == 4);
     CHECK(model.runner.last_stage().tiers().counters().file_read_bytes > 0);
   }

@@ -1,6 +1,4 @@
 // A request that resumes from what is remembered gets the logits of a fresh run.
-#include <random>
-
 #include "runtime/engine/engine.hpp"
 #include "runtime/engine/prompt_reader.hpp"
 #include "tests/engine/harness.hpp"
@@ -9,39 +7,21 @@
 namespace strata::engine {
 namespace {
 
-using Tokens = std::vector<Token>;
-
-constexpr Token turn_start = 365;
-
-Tokens operator+(Tokens a, const Tokens& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
-
-Tokens words(size_t count, uint32_t seed) {
-  std::mt19937 random(seed);
-  Tokens tokens(count);
-  for (Token& token : tokens) token = static_cast<Token>(random() % 364);
-  return tokens;
-}
-
-Tokens turn(size_t count, uint32_t seed) { return Tokens{turn_start} + words(count, seed); }
-
 // The engine's handling of prompts, with the logits in sight.
 struct Remembering {
   explicit Remembering(const Options& options)
       : model(options),
         tokenizer(model.blueprint.file.metadata()),
-        prompts(model.blueprint, tokenizer, model.runner, 0, {}) {}
+        prompts(model.blueprint, tokenizer, model.runner, {}) {}
 
   // Returns how many tokens were not computed again.
   uint32_t ask(const Tokens& prompt, const Tokens& reply) {
-    const uint32_t cached = prompts.resume(prompt);
-    prompts.read(prompt, [] { return true; });
+    const uint32_t cached = prompts.resume(0, prompt, prompt.size());
+    while (model.runner.tokens(0).size() < prompt.size()) prompts.read_piece(0, prompt, UINT32_MAX);
     logits = last_logits(model);
-    prompts.begin_reply();
+    prompts.begin_reply(0);
     model.step(reply + Tokens{3, 4}, static_cast<uint32_t>(reply.size()));
-    prompts.prepare_next();
+    prompts.prepare_next(0);
     return cached;
   }
 
@@ -52,7 +32,7 @@ struct Remembering {
     stage.score_last(0);
     append(both, stage.logits(0, 1));
     if (DraftChain* chain = stage.draft_chain()) {
-      chain->guess(0, static_cast<uint32_t>(model.runner.tokens(0).size()), stage.last_residual(0), 7, 1);
+      chain->guess(0, static_cast<uint32_t>(model.runner.tokens(0).size()), 7, 1);
       append(both, stage.draft_logits());
     }
     return both;
@@ -96,7 +76,7 @@ TEST_CASE("random edits, branches, parkings and restarts give the logits of a fr
     cached_tokens += remembering->ask(history, reply);
 
     fresh.runner.clear(0);
-    fresh.runner.read(0, history);
+    fresh.absorb(history);
     CAPTURE(request, change);
     check_logits(remembering->logits, Remembering::last_logits(fresh));
     history = history + (random() % 3 == 0 ? words(3, random()) : reply);
@@ -147,7 +127,7 @@ TEST_CASE("short side requests do not cost a long conversation its state") {
   options.reuse.parked_slots = 2;
   const bool is_tight = GENERATE(false, true);
   if (is_tight) {
-    const model::StateLayout layout = Blueprint(options, 1).layout;
+    const model::StateLayout layout = Blueprint(options).layout;
     options.reuse.cache_bytes = 2 * layout.state_bytes + 5 * layout.page_bytes;
   }
   Remembering engine(options);

@@ -15,7 +15,7 @@ std::vector<float> draft_logits(Loaded& model, std::span<const Token> tokens, ui
   DraftChain& chain = *stage.draft_chain();
   std::vector<float> logits;
   const auto run_chain = [&](uint32_t cells, uint32_t links) {
-    chain.begin(0, cells, stage.last_residual(0), links);
+    chain.begin(0, cells, links);
     for (uint32_t link = 0; link < links; ++link) {
       chain.tokens()[link] = tokens[cells + link];
       chain.launch_link(link);
@@ -23,10 +23,10 @@ std::vector<float> draft_logits(Loaded& model, std::span<const Token> tokens, ui
     }
   };
   model.runner.clear(0);
-  model.runner.read(0, tokens.first(first));
+  model.absorb(tokens.first(first));
   for (uint32_t cells = first; cells < chain_start; ++cells) {
     run_chain(cells, 1);
-    if (cells % 8 == 1) chain.guess(0, cells, stage.last_residual(0), 5, 6);  // a chain that comes to nothing
+    if (cells % 8 == 1) chain.guess(0, cells, 5, 6);  // a chain that comes to nothing
     model.step(std::array{tokens[cells], Token{9}}, 1);
   }
   run_chain(chain_start, 4);
@@ -58,13 +58,13 @@ TEST_CASE("the draft head gives the fixtures' logits in each of its forms and co
 TEST_CASE("a chain on the device feeds each guess to the next link", "[quick][waits]") {
   const ModelFixture fixture = fused_fixture();
   Loaded model(options_for(fixture));
-  model.runner.read(0, std::span(fixture.tokens).first(40));
+  model.absorb(std::span(fixture.tokens).first(40));
   Stage& stage = model.runner.last_stage();
   DraftChain& chain = *stage.draft_chain();
-  const Guesses guesses = chain.guess(0, 40, stage.last_residual(0), fixture.tokens[40], 4);
+  const Guesses guesses = chain.guess(0, 40, fixture.tokens[40], 4);
   const std::vector<Token> chained(guesses.tokens.begin(), guesses.tokens.end());
 
-  chain.begin(0, 40, stage.last_residual(0), 4);
+  chain.begin(0, 40, 4);
   for (uint32_t link = 0; link < 4; ++link) {
     chain.launch_link(link);
     const std::span<const float> logits = stage.draft_logits();
@@ -75,7 +75,7 @@ TEST_CASE("a chain on the device feeds each guess to the next link", "[quick][wa
 TEST_CASE("a draft head is found beside its model, and another model's is refused") {
   Options options = options_for(plain_fixture());
   const auto head_name = [&] {
-    const Blueprint blueprint(options, 1);
+    const Blueprint blueprint(options);
     return blueprint.draft_file ? blueprint.draft_file->path().filename().string() : "";
   };
   CHECK(head_name().starts_with("mtp-tiny-qwen4exp"));
@@ -96,22 +96,19 @@ TEST_CASE("a draft head is found beside its model, and another model's is refuse
 // A reply in which each window has the next tokens of `script` as its drafts, the one at `wrong_at` spoiled.
 Result with_scripted_drafts(Loaded& model, const Request& request, std::span<const Token> script, size_t wrong_at) {
   const text::Tokenizer tokenizer(model.blueprint.file.metadata());
-  Result result{.prompt_tokens = static_cast<uint32_t>(request.prompt.size())};
-  Reply reply(request, tokenizer, model.blueprint.max_context, result);
-  Sampler sampler(request.sampling, request.prompt);
-  const Turn turn{0, request, result, reply, sampler};
-  Decoder decoder(model.runner, model.blueprint.options.drafts);
+  Turn turn(request, tokenizer, model.blueprint);
+  Decoder decoder(model.runner, model.blueprint);
   model.runner.clear(0);
-  model.runner.read(0, request.prompt);
+  model.absorb(request.prompt);
   decoder.begin(turn);
-  while (!reply.is_over()) {
-    const auto next = script.subspan(result.tokens.size(), 4);
-    std::vector<Token> drafts(next.begin(), next.end());
-    if (wrong_at < drafts.size()) drafts[wrong_at] ^= 1;
-    decoder.verify(turn, drafts);
+  while (!turn.reply.is_over()) {
+    const auto next = script.subspan(turn.result.tokens.size() - 1, 5);
+    turn.window.assign(next.begin(), next.end());
+    if (wrong_at < 4) turn.window[1 + wrong_at] ^= 1;
+    decoder.verify(std::array{&turn});
   }
-  CHECK(model.runner.tokens(0).size() == request.prompt.size() + result.tokens.size() - 1);
-  return result;
+  CHECK(model.runner.tokens(0).size() == request.prompt.size() + turn.result.tokens.size() - 1);
+  return turn.result;
 }
 
 TEST_CASE("a reply is the same with drafts off, on, right, and wrong at every position", "[waits]") {
@@ -152,15 +149,15 @@ TEST_CASE("a token that is drafted is sampled no more often than its probability
 
   constexpr int trials = 2000;
   const text::Tokenizer tokenizer(model.blueprint.file.metadata());
-  Decoder decoder(model.runner, model.blueprint.options.drafts);
-  Sampler sampler({.seed = 5}, {});
+  Decoder decoder(model.runner, model.blueprint);
   double accepted = 0;
   for (int trial = 0; trial < trials; ++trial) {
-    Result result{.tokens = {fixture.tokens[1]}};
-    Reply reply(request, tokenizer, 16, result);
+    request.sampling = {.seed = trial};
+    Turn turn(request, tokenizer, model.blueprint);
+    turn.window = {fixture.tokens[1], likeliest};
     model.runner.clear(0);
-    model.runner.read(0, request.prompt);
-    accepted += decoder.verify({0, request, result, reply, sampler}, {&likeliest, 1});
+    model.absorb(request.prompt);
+    accepted += decoder.verify(std::array{&turn})[0] - 1;
   }
   const double probability = 1 / total;
   CHECK(std::abs(accepted / trials - probability) <= 4 * std::sqrt(probability * (1 - probability) / trials));

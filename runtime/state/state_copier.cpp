@@ -1,0 +1,80 @@
+#include "runtime/state/state_copier.hpp"
+
+#include <algorithm>
+
+namespace strata::state {
+namespace {
+
+void copy_with(SequenceStore& store, std::byte* in_ram, std::byte* on_device, size_t bytes, Direction direction) {
+  if (direction == Direction::to_ram) {
+    store.queue().copy(in_ram, on_device, bytes);
+  } else {
+    store.queue().copy(on_device, in_ram, bytes);
+  }
+}
+
+std::vector<const model::StateLayout*> layouts_of(const std::vector<SequenceStore*>& stores) {
+  std::vector<const model::StateLayout*> layouts;
+  layouts.reserve(stores.size());
+  for (const SequenceStore* store : stores) layouts.push_back(&store->layout());
+  return layouts;
+}
+
+}  // namespace
+
+BlockSizes::BlockSizes(std::span<const model::StateLayout* const> layouts) {
+  for (const model::StateLayout* layout : layouts) {
+    page_bytes += layout->page_bytes;
+    state_bytes += layout->state_bytes;
+  }
+  block_bytes = std::max<size_t>(page_bytes, 4096);
+  state_blocks = (state_bytes + block_bytes - 1) / block_bytes;
+}
+
+StateCopier::StateCopier(std::vector<SequenceStore*> stores)
+    : stores_(std::move(stores)), sizes_(layouts_of(stores_)) {}
+
+void StateCopier::copy_pages(Slot slot, std::span<const Block> pages, size_t first_page, Direction direction) {
+  order_between_stages();
+  size_t offset = 0;
+  for (SequenceStore* store : stores_) {
+    const size_t bytes = store->layout().page_bytes;
+    for (size_t page = first_page; page < pages.size(); ++page) {
+      copy_with(*store, pages[page].get() + offset, store->page(slot, page), bytes, direction);
+    }
+    offset += bytes;
+  }
+}
+
+void StateCopier::copy_state(Slot slot, std::span<const Block> blocks, Direction direction) {
+  order_between_stages();
+  size_t offset = 0;
+  for (SequenceStore* store : stores_) {
+    for (std::span left(store->state(slot), store->layout().state_bytes); !left.empty();) {
+      const size_t in_block = offset % sizes_.block_bytes;
+      const size_t bytes = std::min(left.size(), sizes_.block_bytes - in_block);
+      copy_with(*store, blocks[offset / sizes_.block_bytes].get() + in_block, left.data(), bytes, direction);
+      left = left.subspan(bytes);
+      offset += bytes;
+    }
+  }
+}
+
+// A block that is used again may have other stages' bytes in the same places. One queue keeps that order by itself.
+void StateCopier::order_between_stages() {
+  if (stores_.size() > 1) synchronize();
+}
+
+void StateCopier::resize(Slot slot, uint32_t cells) {
+  for (SequenceStore* store : stores_) store->resize(slot, cells);
+}
+
+void StateCopier::synchronize() {
+  for (SequenceStore* store : stores_) store->queue().synchronize();
+}
+
+void StateCopier::drain() noexcept {
+  for (SequenceStore* store : stores_) store->queue().drain();
+}
+
+}  // namespace strata::state

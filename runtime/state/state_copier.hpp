@@ -1,0 +1,46 @@
+// Copies sequences between the devices and blocks of RAM. A page's block has every stage's page, one after the other,
+// and a checkpoint's blocks have every stage's state in the same way. Copies are only enqueued.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/state/block_pool.hpp"
+#include "runtime/state/sequence_store.hpp"
+
+namespace strata::state {
+
+enum class Direction : uint8_t { to_ram, to_device };
+
+// How the layouts of a model's stages are cut into blocks.
+struct BlockSizes {
+  explicit BlockSizes(std::span<const model::StateLayout* const> layouts);
+
+  size_t page_bytes = 0;
+  size_t state_bytes = 0;
+  size_t block_bytes = 0;
+  size_t state_blocks = 0;
+};
+
+class StateCopier {
+ public:
+  // The stores must outlive it.
+  explicit StateCopier(std::vector<SequenceStore*> stores);
+
+  [[nodiscard]] const BlockSizes& sizes() const { return sizes_; }
+
+  // The sequence's pages from `first_page` up to pages.size().
+  void copy_pages(Slot slot, std::span<const Block> pages, size_t first_page, Direction direction);
+  void copy_state(Slot slot, std::span<const Block> blocks, Direction direction);
+  void resize(Slot slot, uint32_t cells);
+  void synchronize();
+  void drain() noexcept;
+
+ private:
+  void order_between_stages();
+
+  std::vector<SequenceStore*> stores_;
+  BlockSizes sizes_;
+};
+
+}  // namespace strata::state
