@@ -81,6 +81,7 @@ STRATA_INLINE uint8_t* dynamic_shared() {
 
 STRATA_INLINE uint32_t shuffle_xor(uint32_t value, uint32_t mask) { return __shfl_xor_sync(~0U, value, mask); }
 STRATA_INLINE uint32_t ballot(bool vote) { return __ballot_sync(~0U, vote); }
+STRATA_INLINE void sync_warp() { __syncwarp(); }
 
 STRATA_INLINE int dot4(uint32_t a, uint32_t b, int sum) {
   return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
@@ -112,6 +113,8 @@ STRATA_INLINE float fast_exp(float x) { return __expf(x); }
 STRATA_INLINE float fast_divide(float a, float b) { return __fdividef(a, b); }
 
 STRATA_INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+// Into the multiprocessor's own cache.
+STRATA_INLINE void prefetch_near(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 
 // Lets the compiler use the faster loads on a pointer that was itself read from memory.
 template <class Element>
@@ -127,9 +130,13 @@ STRATA_INLINE uint64_t clock_ns() {
 }
 
 // Flags and data that the host writes or reads while the kernel runs.
-STRATA_INLINE void system_fence() { __threadfence_system(); }
-STRATA_INLINE void store_coherent(uint32_t* address, uint32_t value) {
-  *static_cast<volatile uint32_t*>(address) = value;
+STRATA_INLINE void store_release(uint32_t* address, uint32_t value) {
+  asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
+}
+STRATA_INLINE uint32_t load_acquire(const uint32_t* address) {
+  uint32_t value;
+  asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  return value;
 }
 template <class Word>
 STRATA_INLINE Word load_coherent(const Word* address) {

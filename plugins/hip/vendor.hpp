@@ -78,6 +78,10 @@ STRATA_INLINE uint32_t shuffle_xor(uint32_t value, uint32_t mask) {
   return __shfl_xor(value, static_cast<int>(mask), 32);
 }
 STRATA_INLINE uint32_t ballot(bool vote) { return static_cast<uint32_t>(__ballot(vote) >> (__lane_id() & 32)); }
+STRATA_INLINE void sync_warp() {
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+}
 
 STRATA_INLINE int dot4(uint32_t a, uint32_t b, int sum) {
 #if defined(__gfx1030__) || defined(__gfx1031__) || defined(__gfx1032__) || defined(__gfx906__) || \
@@ -114,6 +118,7 @@ STRATA_INLINE float fast_exp(float x) { return __expf(x); }
 STRATA_INLINE float fast_divide(float a, float b) { return a * __builtin_amdgcn_rcpf(b); }
 
 STRATA_INLINE void prefetch(const void* /*address*/) {}  // no such instruction before gfx12
+STRATA_INLINE void prefetch_near(const void* /*address*/) {}
 
 template <class Element>
 STRATA_INLINE Element* in_global_memory(Element* address) {
@@ -123,10 +128,10 @@ STRATA_INLINE Element* in_global_memory(Element* address) {
 STRATA_INLINE uint64_t clock_ns() { return __builtin_amdgcn_s_memrealtime() * 10; }  // a 100 MHz counter
 
 // Flags and data that the host writes or reads while the kernel runs.
-STRATA_INLINE void system_fence() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
-STRATA_INLINE void store_coherent(uint32_t* address, uint32_t value) {
-  __atomic_store_n(address, value, __ATOMIC_RELAXED);
+STRATA_INLINE void store_release(uint32_t* address, uint32_t value) {
+  __atomic_store_n(address, value, __ATOMIC_RELEASE);
 }
+STRATA_INLINE uint32_t load_acquire(const uint32_t* address) { return __atomic_load_n(address, __ATOMIC_ACQUIRE); }
 template <class Word>
 STRATA_INLINE Word load_coherent(const Word* address) {
   return __atomic_load_n(address, __ATOMIC_RELAXED);

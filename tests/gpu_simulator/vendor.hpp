@@ -106,6 +106,8 @@ inline uint32_t ballot(bool vote) {
   return bits;
 }
 
+inline void sync_warp() { simulator::exchange(0); }
+
 inline int dot4(uint32_t a, uint32_t b, int sum) {
   for (int bit = 0; bit < 32; bit += 8) sum += static_cast<int8_t>(a >> bit) * static_cast<int8_t>(b >> bit);
   return sum;
@@ -135,6 +137,7 @@ inline uint32_t shift_and_scale_f16(uint32_t pair, uint32_t offset, uint32_t sca
 inline float fast_exp(float x) { return std::exp(x); }
 inline float fast_divide(float a, float b) { return a / b; }
 inline void prefetch(const void* /*address*/) {}
+inline void prefetch_near(const void* /*address*/) {}
 
 template <class Element>
 Element* in_global_memory(Element* address) {
@@ -147,8 +150,8 @@ inline uint64_t clock_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-inline void system_fence() {}  // the accesses below order themselves
-inline void store_coherent(uint32_t* address, uint32_t value) { std::atomic_ref(*address).store(value); }
+inline void store_release(uint32_t* address, uint32_t value) { std::atomic_ref(*address).store(value); }
+inline uint32_t load_acquire(const uint32_t* address) { return __atomic_load_n(address, __ATOMIC_ACQUIRE); }
 template <class Word>
 Word load_coherent(const Word* address) {
   return __atomic_load_n(address, __ATOMIC_SEQ_CST);

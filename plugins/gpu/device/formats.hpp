@@ -3,7 +3,6 @@
 
 #include "plugins/gpu/device/float_formats.hpp"
 #include "plugins/gpu/device/k_formats.hpp"
-#include "plugins/gpu/device/rows.hpp"
 #include "plugins/gpu/device/scalar_formats.hpp"
 #include "plugins/gpu/device/vector_formats.hpp"
 
@@ -61,46 +60,6 @@ STRATA_INLINE void decode_to_floats(strata_type type, const uint8_t* row, uint32
     const auto code = static_cast<float>(static_cast<int8_t>(decoded.codes.at[i / 4] >> i % 4 * 8));
     out[i] = decoded.scale[i / 16] * code + decoded.bias[i / 16];
   }
-}
-
-// Adds one lane's share of a quantised row's products with the first `count` of the rows `x_rows` of x.
-// `lanes` lanes share the row.
-template <int Tokens>
-STRATA_INLINE void add_quant_dots(strata_type type, const uint8_t* row, uint32_t lane, uint32_t lanes, const Rows& x,
-                                  const uint32_t (&x_rows)[Tokens], uint32_t count, float (&sums)[Tokens]) {
-  const uint32_t groups = x.width / group_size;
-  visit_quant_format(type, [&](auto format) {
-    using Format = decltype(format);
-    constexpr int part_words = 8 / Format::parts;
-    STRATA_UNROLL_BY(1)
-    for (uint32_t group = lane; group < groups; group += lanes) {
-      const Group weights = decode_group<Format>(fetch_group<Format>(row, group), group);
-      STRATA_UNROLL
-      for (uint32_t t = 0; t < Tokens; ++t) {
-        if (t > 0 && t >= count) break;
-        const size_t x_group = size_t{x_rows[t]} * groups + group;
-        const auto codes = load_words<8, 16>(x.codes + x_group * group_size);
-        const GroupScale scale = x.scales[x_group];
-        float unscaled = 0;
-        STRATA_UNROLL
-        for (int part = 0; part < Format::parts; ++part) {
-          int products = 0;
-          int code_sum = 0;
-          STRATA_UNROLL
-          for (int i = part * part_words; i < (part + 1) * part_words; ++i) {
-            products = vendor::dot4(weights.codes.at[i], codes.at[i], products);
-            if constexpr (Format::has_bias && Format::parts == 2)
-              code_sum = vendor::dot4(each_byte, codes.at[i], code_sum);
-          }
-          unscaled += weights.scale[part] * static_cast<float>(products);
-          if constexpr (Format::has_bias && Format::parts == 2)
-            unscaled += weights.bias[part] * static_cast<float>(code_sum);
-        }
-        sums[t] += scale.step * unscaled;
-        if constexpr (Format::has_bias && Format::parts == 1) sums[t] += weights.bias[0] * scale.sum;
-      }
-    }
-  });
 }
 
 }  // namespace strata::gpu

@@ -12,6 +12,19 @@ struct alignas(8) GroupScale {
   float sum;   // of the 32 rounded activations, for formats with a bias
 };
 
+struct RoundedValue {
+  float step;
+  float code;
+};
+
+// The whole warp rounds its 32 values to signed bytes.
+STRATA_INLINE RoundedValue round_in_group(float value) {
+  // Magnitudes order as their bits do, with NaN on top, so that it reaches the products.
+  const float largest = __uint_as_float(warp_max(__float_as_uint(value) & 0x7FFFFFFF));
+  const float step = __uint_as_float(__float_as_uint(largest * (1.0F / 127)) & ~3U);
+  return {step, step > 1e-37F ? rintf(vendor::fast_divide(value, step)) : 0.0F};
+}
+
 // A matrix [rows, width]. The kernel that computes it writes every form that is not null, which saves the
 // products a conversion pass.
 struct Rows {
@@ -32,10 +45,7 @@ struct Rows {
       if (bf16 != nullptr) bf16[at] = to_bf16(value);
     }
     if (codes == nullptr) return;
-    // Magnitudes order as their bits do, with NaN on top, so that it reaches the products.
-    const float largest = __uint_as_float(warp_max(__float_as_uint(value) & 0x7FFFFFFF));
-    const float step = __uint_as_float(__float_as_uint(largest / 127.0F) & ~3U);
-    const float code = step > 1e-37F ? rintf(vendor::fast_divide(value, step)) : 0.0F;
+    const auto [step, code] = round_in_group(value);
     const float code_sum = warp_sum(code);
     if (!is_wanted) return;
     codes[at] = static_cast<uint8_t>(static_cast<int>(code));

@@ -4,6 +4,7 @@
 #include <strata/ops.h>
 
 #include "plugins/gpu/device/math.hpp"
+#include "plugins/gpu/device/words.hpp"
 
 namespace strata::gpu {
 
@@ -33,16 +34,24 @@ struct History {
   uint32_t ring_rows;
   uint32_t width;
 
+  // With room, one kernel may store `rows` new rows while it still reads the old ones.
+  [[nodiscard]] bool has_room(uint32_t look_back, uint32_t rows) const { return look_back + rows <= ring_rows; }
+
   [[nodiscard]] STRATA_INLINE float* ring_row(const strata_sequence& sequence, uint32_t position) const {
     return state_of(sequence, ring_offset_bytes) + size_t{position % ring_rows} * width;
   }
 
   // The input `back` positions before `row`; 0 before position 0.
-  [[nodiscard]] STRATA_INLINE float at(const strata_sequence& sequence, uint32_t row, uint32_t back,
-                                       uint32_t column) const {
-    if (back <= row - sequence.first_row) return x[size_t{row - back} * width + column];
+  template <class Floats = float>
+  [[nodiscard]] STRATA_INLINE Floats at(const strata_sequence& sequence, uint32_t row, uint32_t back,
+                                        uint32_t column) const {
+    // One load without a branch, so that those of several taps are in flight together.
     const uint32_t position = position_of(sequence, row);
-    return back <= position ? ring_row(sequence, position - back)[column] : 0.0F;
+    const bool exists = back <= position;
+    const float* found = x + size_t{row - min(back, row)} * width;
+    if (exists && back > row - sequence.first_row) found = ring_row(sequence, position - back);
+    const auto value = load<Floats>(found + column);
+    return exists ? value : Floats{};
   }
 
   STRATA_INLINE void keep(const strata_sequence& sequence, uint32_t row, uint32_t column) const {

@@ -13,17 +13,20 @@ struct StreamMix {
   uint32_t count;
   uint32_t width;
 
+  [[nodiscard]] STRATA_INLINE float normed(uint32_t token, uint32_t stream, uint32_t column) const {
+    const size_t index = size_t{token} * count + stream;
+    column = min(column, width - 1);
+    return streams[index * width + column] * inverse_rms[index] * norm[stream * width + column];
+  }
+
   // `gate_input(c)` is the up projection's result for this column of stream c.
   template <class GateInput>
-  [[nodiscard]] STRATA_INLINE float at(uint32_t token, uint32_t column, GateInput gate_input) const {
-    if (column >= width) return 0;
+  [[nodiscard]] STRATA_INLINE float at(uint32_t token, uint32_t column, uint32_t streams_count,
+                                       GateInput gate_input) const {
     float sum = 0;
     STRATA_UNROLL_BY(4)
-    for (uint32_t c = 0; c < count; ++c) {
-      const size_t stream = size_t{token} * count + c;
-      sum += sigmoid(gate_input(c)) * streams[stream * width + column] * inverse_rms[stream] * norm[c * width + column];
-    }
-    return sum / static_cast<float>(count);
+    for (uint32_t c = 0; c < streams_count; ++c) sum += sigmoid(gate_input(c)) * normed(token, c, column);
+    return sum / static_cast<float>(streams_count);
   }
 };
 

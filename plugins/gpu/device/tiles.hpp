@@ -68,6 +68,23 @@ STRATA_INLINE void multiply_i8(int (&sums)[4], const TileA& a, const TileB& b, i
                  [](uint32_t x, uint32_t y, int sum) { return vendor::dot4(x, y, sum); });
 }
 
+// Each lane has a group of two weight rows, and the address of the same group of two tokens; lanes that agree
+// modulo 4 have the same addresses. Adds row i / 2 times token i % 2 to sums[part][i].
+template <int Parts>
+STRATA_INLINE void dot_groups(int (&sums)[Parts][4], const uint32_t (&first)[8], const uint32_t (&second)[8],
+                              const uint8_t* const (&x)[2]) {
+  STRATA_UNROLL
+  for (int token = 0; token < 2; ++token) {
+    const auto codes = load_words<8, 16>(x[token]);
+    STRATA_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      int(&to)[4] = sums[i / 4 % Parts];
+      to[token] = vendor::dot4(first[i], codes.at[i], to[token]);
+      to[2 + token] = vendor::dot4(second[i], codes.at[i], to[2 + token]);
+    }
+  }
+}
+
 // The float products add to `sums`.
 STRATA_INLINE void multiply_f16(float (&sums)[4], const TileA& a, const TileB& b) {
   multiply_words(sums, a, b, 0, 8, [](uint32_t x, uint32_t y, float sum) {

@@ -46,6 +46,28 @@ STRATA_INLINE uint32_t warp_max(uint32_t value) {
 
 STRATA_INLINE uint32_t warp_min(uint32_t value) { return ~warp_max(~value); }
 
+// Sums each of N values over runs of `Lanes` lanes, and calls `use(index, sum)` for each in one of those lanes.
+// Every exchange halves the values that a lane is left with, so it takes about N of them in all.
+template <uint32_t Lanes, int N, class Use>
+STRATA_INLINE void scatter_sums(const float (&values)[N], Use use, uint32_t first = 0, uint32_t end = N) {
+  if constexpr (Lanes == 1) {
+    STRATA_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (first + i < end) use(first + i, values[i]);
+    }
+  } else {
+    constexpr int half = (N + 1) / 2;
+    const bool is_upper = (lane_index() & Lanes / 2) != 0;
+    float kept[half];
+    STRATA_UNROLL
+    for (int i = 0; i < half; ++i) {
+      const float upper = i + half < N ? values[(i + half) % N] : 0.0F;
+      kept[i] = (is_upper ? upper : values[i]) + shuffle_xor(is_upper ? values[i] : upper, Lanes / 2);
+    }
+    scatter_sums<Lanes / 2>(kept, use, is_upper ? first + half : first, is_upper ? end : min(end, first + half));
+  }
+}
+
 // The sum over the lower lanes.
 STRATA_INLINE uint32_t warp_sum_before(uint32_t value) {
   uint32_t before = 0;

@@ -66,6 +66,15 @@ STRATA_INLINE void store_words(uint8_t* address, const Words<Count>& words) {
   }
 }
 
+// Asks for a whole range at once, so that the loops over it meet the memory's latency only once.
+STRATA_INLINE void prefetch_bytes(const void* start, uint32_t bytes, uint32_t lane, uint32_t lanes) {
+  constexpr uint32_t line_bytes = 128;
+  STRATA_UNROLL_BY(1)
+  for (uint32_t at = lane * line_bytes; at < bytes; at += lanes * line_bytes) {
+    vendor::prefetch(static_cast<const uint8_t*>(start) + at);
+  }
+}
+
 inline constexpr uint32_t each_byte = 0x01010101;
 
 STRATA_INLINE uint32_t bit_field(uint32_t word, uint32_t first_bit, uint32_t bits) {
@@ -94,7 +103,7 @@ STRATA_INLINE uint32_t negate_bytes(uint32_t word, uint32_t bits) {
 // The whole block copies; both addresses are multiples of 16. Several loads are in flight per
 // thread, as the source may lie across the bus.
 STRATA_INLINE void block_copy(uint8_t* to, const uint8_t* from, size_t bytes) {
-  constexpr uint32_t in_flight = 4;
+  constexpr uint32_t in_flight = 6;
   const size_t count = bytes / 16;
   for (size_t first = threadIdx.x; first < count; first += size_t{in_flight} * blockDim.x) {
     uint4 pieces[in_flight] = {};

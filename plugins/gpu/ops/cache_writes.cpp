@@ -28,7 +28,7 @@ STRATA_INLINE float rotated(const strata_rotation& rotation, uint32_t position, 
 template <class Value>
 STRATA_INLINE float head_scale(uint32_t width, float epsilon, Value value) {
   float squares = 0;
-  STRATA_UNROLL_BY(4)
+  STRATA_UNROLL_BY(8)
   for (uint32_t i = lane_index(); i < width; i += warp_size) squares += value(i) * value(i);
   return inverse_rms(warp_sum(squares), width, epsilon);
 }
@@ -55,12 +55,27 @@ STRATA_KERNEL(head_threads, 1) rotate_heads(const Ropes with) {
   if (head >= job.heads) return;
   const size_t index = size_t{blockIdx.x} * job.heads + head;
   const float* x = job.x + index * job.head_stride;
+  if (job.norm != nullptr) prefetch_bytes(job.norm, job.head_width * sizeof(float), lane_index(), warp_size);
+  prefetch_bytes(job.rotation.frequencies, job.rotation.pair_count * sizeof(double), lane_index(), warp_size);
   const uint32_t position = position_of(with.sequences.of_row(blockIdx.x), blockIdx.x);
   const float scale =
       job.norm != nullptr ? head_scale(job.head_width, job.epsilon, [&](uint32_t i) { return x[i]; }) : 1.0F;
   const auto normed = [&](uint32_t i) { return job.norm != nullptr ? x[i] * scale * job.norm[i] : x[i]; };
-  for (uint32_t i = lane_index(); i < job.head_width; i += warp_size) {
-    job.out[index * job.head_width + i] = rotated(job.rotation, position, i, normed);
+  float* out = job.out + index * job.head_width;
+  constexpr uint32_t batch = 8;  // loaded together, since a store in between would hold up the next load
+  for (uint32_t first = 2 * job.rotation.pair_count + lane_index(); first < job.head_width;
+       first += batch * warp_size) {
+    float values[batch];
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < batch; ++i) values[i] = normed(min(first + i * warp_size, job.head_width - 1));
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < batch; ++i) {
+      if (first + i * warp_size < job.head_width) out[first + i * warp_size] = values[i];
+    }
+  }
+  STRATA_UNROLL_BY(1)
+  for (uint32_t i = lane_index(); i < 2 * job.rotation.pair_count; i += warp_size) {
+    out[i] = rotated(job.rotation, position, i, normed);
   }
 }
 
@@ -163,8 +178,7 @@ void lower(Lowering& to, const strata_op_kv_store& op) {
 void lower(Lowering& to, const strata_op_index_store& op) {
   const strata_value& raw_key = to.value(op.raw_key);
   const History raw_keys{to.data(op.raw_key), op.ring_offset_bytes, op.ring_rows, raw_key.columns};
-  // With room in the ring, one kernel may store the new rows while it still reads the old.
-  const bool ring_has_room = op.block_cells - 1 + raw_key.rows <= op.ring_rows;
+  const bool ring_has_room = raw_keys.has_room(op.block_cells - 1, raw_key.rows);
   to.launch(
       write_block_keys, {raw_key.rows}, head_threads,
       BlockKeyWrites{raw_keys, to.data(op.norm), Plane::of(op.block_keys, to.settings().page_cells / op.block_cells),

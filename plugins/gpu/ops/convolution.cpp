@@ -43,11 +43,8 @@ void lower(Lowering& to, const strata_op_causal_conv& op) {
                                 to.data(op.taps),
                                 to.value(op.taps).columns,
                                 op.dilation};
-  // With room in the ring, one kernel may store the new rows while it still reads the old.
-  const bool ring_has_room = (convolution.tap_count - 1) * op.dilation + x.rows <= op.ring_rows;
   const auto* scan = to.next<strata_op_delta_scan>();
-  if (scan != nullptr && scan->qkv == op.out && to.only_reader<strata_op_delta_scan>(op.out) == scan &&
-      x.rows <= window_rows_limit && ring_has_room) {
+  if (scan != nullptr && scan->qkv == op.out && to.only_reader<strata_op_delta_scan>(op.out) == scan) {
     to.fuse_next();
     return scan_convolved(to, *scan, convolution);
   }

@@ -5,7 +5,7 @@
 
 namespace strata::gpu {
 
-// For a window: runs the scan on the convolution's results without storing them, and keeps its history.
+// Runs the scan on the convolution's results without storing them, and keeps its history.
 void scan_convolved(Lowering& to, const strata_op_delta_scan& op, const Convolution& convolution);
 
 }  // namespace strata::gpu

@@ -20,11 +20,11 @@ map_rows(const ElementMap<Element> with) {
   STRATA_UNROLL_BY(4)
   for (uint32_t first = blockIdx.y * map_threads; first < with.out.width; first += gridDim.y * map_threads) {
     const uint32_t column = first + threadIdx.x;
-    with.out.put(blockIdx.x, column, column < with.out.width ? with.element(blockIdx.x, column) : 0.0F);
+    with.out.put(blockIdx.x, column, with.element(blockIdx.x, min(column, with.out.width - 1)));
   }
 }
 
-// out[row][column] = element(row, column).
+// out[row][column] = element(row, column), which whole warps call together.
 template <class Element>
 void map_elements(Lowering& to, uint32_t row_count, const Rows& out, const Element& element) {
   const uint32_t wanted_blocks = 16 * to.multiprocessors();

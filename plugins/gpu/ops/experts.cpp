@@ -35,6 +35,7 @@ STRATA_INLINE ExpertTile read_place(const strata_expert_place& place) {
 // Shared: for each expert its pairs' count, and later its next free slot.
 STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
   if (with.wave != 0) return;
+  const uint32_t ticket = with.mailbox.ticket();
   auto* of_expert = reinterpret_cast<uint32_t*>(vendor::dynamic_shared());
   __shared__ uint32_t slot_count;
   __shared__ uint32_t tile_count;
@@ -47,7 +48,7 @@ STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
     atomicAdd(&of_expert[expert_of(pair)], 1U);
   __syncthreads();
 
-  const bool has_places = with.mailbox.wait(&strata_mailbox::placed);
+  const bool has_places = with.mailbox.wait(&strata_mailbox::placed, ticket);
   for (uint32_t expert = threadIdx.x; expert < with.expert_count; expert += grouping_threads) {
     const uint32_t count = of_expert[expert];
     of_expert[expert] = not_on_device;
@@ -85,7 +86,7 @@ STRATA_KERNEL(grouping_threads, 1) fetch_experts(const ExpertProducts with) {
 }
 
 struct Join {
-  Rows results;
+  const void* results;  // F32 or BF16
   const float* host_results;
   const uint8_t* host_marks;  // null if the host computes nothing
   const float* weights;
@@ -96,42 +97,55 @@ struct Join {
   Mailbox mailbox;
 };
 
-// Grid: (rows, blocks of columns).
-STRATA_KERNEL(join_threads, 1) join_results(const Join with) {
+// Grid: (rows, blocks of columns). The device's results are loaded before it is known which are the host's.
+template <class Result>
+STRATA_KERNEL(join_threads, 4)
+join_results(const Join with) {
+  constexpr uint32_t batch = 10;
   const uint32_t row = blockIdx.x;
   const uint32_t width = with.out.width;
+  const uint32_t count = with.choices_per_row;
   const uint32_t column = min(blockIdx.y * join_threads + threadIdx.x, width - 1);
-  const size_t first_pair = size_t{row} * with.choices_per_row;
-  const uint32_t on_host = vendor::ballot(with.host_marks != nullptr && lane_index() < with.choices_per_row &&
-                                          with.host_marks[first_pair + lane_index()] != 0);
-  float shared = with.shared != nullptr ? with.shared[size_t{row} * width + column] : 0.0F;
-  if (with.shared_gate != nullptr) shared *= sigmoid(with.shared_gate[row]);
-  if (on_host != 0 && !with.mailbox.wait(&strata_mailbox::finished)) return;
-
-  // All loads of a batch are in flight before the first is used.
-  constexpr uint32_t batch = 10;
-  float sum = 0;
-  for (uint32_t first = 0; first < with.choices_per_row; first += batch) {
-    uint32_t bits[batch] = {};
-    float weights[batch] = {};
+  const size_t first_pair = size_t{row} * count;
+  const auto* results = static_cast<const Result*>(with.results) + first_pair * width + column;
+  const auto load_batch = [&](uint32_t first, float(&values)[batch], float(&weights)[batch]) {
     STRATA_UNROLL
     for (uint32_t i = 0; i < batch; ++i) {
-      const size_t at = (first_pair + first + i) * width + column;
-      if (first + i >= with.choices_per_row) break;
-      weights[i] = with.weights[first_pair + first + i];
-      if ((on_host >> (first + i) & 1) != 0) {
-        bits[i] = vendor::load_coherent(reinterpret_cast<const uint32_t*>(with.host_results + at));
+      const uint32_t choice = min(first + i, count - 1);
+      if constexpr (sizeof(Result) == 2) {
+        values[i] = from_bf16(results[choice * width]);
       } else {
-        bits[i] = with.results.bf16 != nullptr ? with.results.bf16[at] : __float_as_uint(with.results.f32[at]);
+        values[i] = results[choice * width];
+      }
+      weights[i] = with.weights[first_pair + choice];
+    }
+  };
+  float values[batch];
+  float weights[batch];
+  load_batch(0, values, weights);
+  const uint32_t ticket = with.mailbox.ticket();
+  const float shared = with.shared != nullptr ? with.shared[size_t{row} * width + column] : 0.0F;
+  const float shared_gate = with.shared_gate != nullptr ? with.shared_gate[row] : INFINITY;
+  const uint32_t on_host = vendor::ballot(with.host_marks != nullptr && lane_index() < count &&
+                                          with.host_marks[first_pair + lane_index()] != 0);
+  if (on_host != 0 && !with.mailbox.wait(&strata_mailbox::finished, ticket)) return;
+
+  float sum = 0;
+  for (uint32_t first = 0; first < count; first += batch) {
+    if (first != 0) load_batch(first, values, weights);
+    if (on_host != 0) {
+      const auto* host_results =
+          reinterpret_cast<const uint32_t*>(with.host_results) + (first_pair + first) * width + column;
+      STRATA_UNROLL
+      for (uint32_t i = 0; i < batch; ++i) {
+        if ((on_host >> first >> i & 1) != 0)
+          values[i] = __uint_as_float(vendor::load_coherent(host_results + i * width));
       }
     }
     STRATA_UNROLL
-    for (uint32_t i = 0; i < batch; ++i) {
-      const bool is_bf16 = with.results.bf16 != nullptr && (on_host >> first >> i & 1) == 0;
-      sum = fmaf(weights[i], __uint_as_float(is_bf16 ? bits[i] << 16 : bits[i]), sum);
-    }
+    for (uint32_t i = 0; i < batch; ++i) sum = first + i < count ? fmaf(weights[i], values[i], sum) : sum;
   }
-  with.out.put(row, blockIdx.y * join_threads + threadIdx.x, sum + shared);
+  with.out.put(row, blockIdx.y * join_threads + threadIdx.x, sum + sigmoid(shared_gate) * shared);
 }
 
 ExpertGroups group_by_expert(Lowering& to, const strata_op_experts& op) {
@@ -183,7 +197,8 @@ void lower(Lowering& to, const strata_op_experts& op) {
 void lower(Lowering& to, const strata_op_join& op) {
   const strata_value& weights = to.value(op.weights);
   require(weights.columns <= warp_size, "join", "at most 32 experts per token");
-  const Join with{to.input(op.results, to.has_form(op.results, Form::bf16) ? Form::bf16 : Form::plain),
+  const bool is_bf16 = to.has_form(op.results, Form::bf16);
+  const Join with{is_bf16 ? static_cast<void*>(to.input(op.results, Form::bf16).bf16) : to.data(op.results),
                   to.data(op.host_results),
                   op.host_results != STRATA_NO_VALUE ? to.host_marks(op.results, false) : nullptr,
                   to.data(op.weights),
@@ -193,7 +208,8 @@ void lower(Lowering& to, const strata_op_join& op) {
                   weights.columns,
                   to.open_post()};
   to.end_post();
-  to.launch(join_results, {weights.rows, ceil_div(with.out.width, join_threads)}, join_threads, with);
+  to.launch(is_bf16 ? join_results<uint16_t> : join_results<float>,
+            {weights.rows, ceil_div(with.out.width, join_threads)}, join_threads, with);
 }
 
 }  // namespace strata::gpu

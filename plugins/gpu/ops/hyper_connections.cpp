@@ -24,13 +24,15 @@ STRATA_KERNEL(stream_threads, 1) normalise_streams(const StreamNorm with) {
   float squares = 0;
   if (width % 4 == 0) {
     for (uint32_t column = 4 * threadIdx.x; column < width; column += 4 * stream_threads) {
-      const auto x = read.source.at<float4>(blockIdx.x, blockIdx.y, column, true);
+      const auto x = read.source.at<float4>(blockIdx.x, blockIdx.y, column);
+      read.source.keep(blockIdx.x, blockIdx.y, column, x);
       store(stream + column, x);
       squares = dot(x, x, squares);
     }
   } else {
     for (uint32_t column = threadIdx.x; column < width; column += stream_threads) {
-      stream[column] = read.source.at<float>(blockIdx.x, blockIdx.y, column, true);
+      stream[column] = read.source.at<float>(blockIdx.x, blockIdx.y, column);
+      read.source.keep(blockIdx.x, blockIdx.y, column, stream[column]);
       squares += stream[column] * stream[column];
     }
   }
@@ -46,7 +48,7 @@ STRATA_KERNEL(stream_threads, 1) normalise_streams(const StreamNorm with) {
 struct Written {
   StreamSource source;
   STRATA_INLINE float operator()(uint32_t token, uint32_t column) const {
-    return source.at<float>(token, column / source.width, column % source.width, false);
+    return source.at<float>(token, column / source.width, column % source.width);
   }
 };
 
@@ -64,7 +66,7 @@ struct Mixed {
   StreamMix mix;
   const float* gate_inputs;  // [tokens, streams, width]
   STRATA_INLINE float operator()(uint32_t token, uint32_t column) const {
-    return mix.at(token, column, [&](uint32_t stream) {
+    return mix.at(token, column, mix.count, [&](uint32_t stream) {
       return gate_inputs[(size_t{token} * mix.count + stream) * mix.width + column];
     });
   }

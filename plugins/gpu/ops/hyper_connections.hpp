@@ -16,15 +16,19 @@ struct StreamSource {
   uint32_t count;
   uint32_t width;
 
-  // Columns `column` to `column` + N - 1 of a stream, where N is 1 or 4. `stores` in one of the callers.
+  // One column of a stream as a float, or four as a float4.
   template <class Floats>
-  [[nodiscard]] STRATA_INLINE Floats at(uint32_t token, uint32_t stream, uint32_t column, bool stores) const {
+  [[nodiscard]] STRATA_INLINE Floats at(uint32_t token, uint32_t stream, uint32_t column) const {
     const size_t index = size_t{token} * count + stream;
-    auto values = load<Floats>(streams + index * width + column);
+    const auto values = load<Floats>(streams + index * width + column);
     if (y == nullptr) return values;
-    values = add_scaled(values, gates[index], load<Floats>(y + size_t{token} * width + column));
-    if (stores) store(written + index * width + column, values);
-    return values;
+    return add_scaled(values, gates[index], load<Floats>(y + size_t{token} * width + column));
+  }
+
+  // One of the callers of `at` passes its result on to this.
+  template <class Floats>
+  STRATA_INLINE void keep(uint32_t token, uint32_t stream, uint32_t column, Floats values) const {
+    if (y != nullptr) store(written + (size_t{token} * count + stream) * width + column, values);
   }
 
  private:

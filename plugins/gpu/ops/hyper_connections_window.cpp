@@ -1,24 +1,26 @@
 // `hc_read` for a window, in two launches. Every block redoes the little work on the activations, which costs
-// less than a launch. The norm's scale is applied after the product, one stream at a time.
+// less than a launch, and asks for its weights before anything else. The norm's scale is applied after the
+// product, one stream at a time.
 #include "plugins/gpu/device/float_formats.hpp"
 #include "plugins/gpu/ops/hyper_connections.hpp"
 
 namespace strata::gpu {
 namespace {
 
-constexpr uint32_t down_threads = 640;
-constexpr uint32_t down_lanes_per_row = 64;
-constexpr uint32_t down_rows = down_threads / down_lanes_per_row;
-constexpr uint32_t up_threads = 1024;
-constexpr uint32_t up_lanes = 8;
-constexpr size_t window_shared_limit_bytes = size_t{60} << 10;
+constexpr uint32_t down_threads = 640;  // each takes four columns at a time
+constexpr uint32_t down_rows = 10;      // of a block
+constexpr uint32_t up_lanes = 16;       // share a column
+constexpr uint32_t up_threads = warp_size * up_lanes;
+constexpr uint32_t up_quads = 5;  // that a lane holds at once
+constexpr uint32_t most_streams = 4;
+constexpr uint32_t highest_rank = 1024;
 
 struct WindowRead {
   StreamRead read;
   float* partial;  // [tokens, streams, rows of down and inject]
 };
 
-// Grid: (blocks of rows, streams, batches of tokens). Shared: the batch's stream times its norm, [Tokens, width].
+// Grid: (blocks of down's rows and then of inject's, streams, batches of tokens).
 template <int Tokens>
 STRATA_KERNEL(down_threads, 1)
 project_down(const WindowRead with) {
@@ -27,118 +29,156 @@ project_down(const WindowRead with) {
   const uint32_t stream = blockIdx.y;
   const uint32_t first_token = blockIdx.z * Tokens;
   const uint32_t count = min(read.tokens - first_token, uint32_t{Tokens});
+  const bool is_inject = blockIdx.x * down_rows >= read.down.rows;
+  const Matrix matrix = is_inject ? read.inject : read.down;
+  const uint32_t first_row = is_inject ? 0 : blockIdx.x * down_rows;
+  const uint8_t* share = matrix.data + stream * (matrix.row_bytes / read.source.count);
+  const auto row_at = [&](uint32_t r) { return share + min(first_row + r, matrix.rows - 1) * matrix.row_bytes; };
 
-  const uint32_t rows = read.down.rows + read.inject.rows;
-  const uint32_t lane = threadIdx.x % down_lanes_per_row;
-  const uint32_t row = min(blockIdx.x * down_rows + threadIdx.x / down_lanes_per_row, rows - 1);
-  const Matrix matrix = row < read.down.rows ? read.down : read.inject;
-  const uint32_t share_bytes = matrix.row_bytes / read.source.count;
-  const uint8_t* weights =
-      matrix.data + size_t{row < read.down.rows ? row : row - read.down.rows} * matrix.row_bytes + stream * share_bytes;
-  prefetch_row(weights, share_bytes, lane, down_lanes_per_row);
-
-  auto* normed = reinterpret_cast<float*>(vendor::dynamic_shared());
-  float squares[Tokens] = {};
-  for (uint32_t column = 4 * threadIdx.x; column < width; column += 4 * down_threads) {
-    const auto norm = load<float4>(read.mix.norm + stream * width + column);
-    STRATA_UNROLL
-    for (uint32_t t = 0; t < Tokens; ++t) {
-      const auto x =
-          read.source.at<float4>(first_token + min(t, count - 1), stream, column, blockIdx.x == t % gridDim.x);
-      squares[t] = dot(x, x, squares[t]);
-      store(normed + t * width + column, float4{x.x * norm.x, x.y * norm.y, x.z * norm.z, x.w * norm.w});
+  constexpr uint32_t sum_count = (down_rows + 1) * Tokens;  // the last row is the sums of squares
+  float sums[sum_count] = {};
+  visit_float_format(matrix.type, [&](auto format) {
+    STRATA_UNROLL_BY(1)
+    for (uint32_t quad = threadIdx.x; quad < width / 4; quad += down_threads) {
+      FloatColumns<decltype(format), down_rows> columns;
+      columns.fetch(row_at, quad);
+      const auto norm = load<float4>(read.mix.norm + stream * width + 4 * quad);
+      float4 x[Tokens];
+      STRATA_UNROLL
+      for (uint32_t t = 0; t < Tokens; ++t)
+        x[t] = read.source.at<float4>(first_token + min(t, count - 1), stream, 4 * quad);
+      STRATA_UNROLL
+      for (uint32_t t = 0; t < Tokens; ++t) {
+        if (blockIdx.x == 0 && t < count) read.source.keep(first_token + t, stream, 4 * quad, x[t]);
+        sums[down_rows * Tokens + t] = dot(x[t], x[t], sums[down_rows * Tokens + t]);
+        x[t] = {x[t].x * norm.x, x[t].y * norm.y, x[t].z * norm.z, x[t].w * norm.w};
+      }
+      columns.add_dots(x, sums);
     }
-  }
-  __syncthreads();
-  float sums[Tokens] = {};
-  add_float_dots(matrix.type, weights, width, lane, down_lanes_per_row, normed, count, sums);
+  });
 
   constexpr uint32_t warps = down_threads / warp_size;
-  __shared__ float warp_squares[Tokens][warps];
-  __shared__ float warp_sums[Tokens][warps];
-  STRATA_UNROLL
-  for (uint32_t t = 0; t < Tokens; ++t) {
-    const float2 of_warp{warp_sum(squares[t]), warp_sum(sums[t])};
-    if (lane_index() != 0) continue;
-    warp_squares[t][warp_index()] = of_warp.x;
-    warp_sums[t][warp_index()] = of_warp.y;
-  }
+  __shared__ float of_warp[warps][sum_count];
+  scatter_sums<warp_size>(sums, [&](uint32_t i, float sum) { of_warp[warp_index()][i] = sum; });
   __syncthreads();
-  const uint32_t t = warp_index();
-  if (t >= count) return;
-  const float scale =
-      inverse_rms(warp_sum(lane_index() < warps ? warp_squares[t][lane_index()] : 0.0F), width, read.epsilon);
-  const uint32_t index = (first_token + t) * read.source.count + stream;
-  const uint32_t own_row = blockIdx.x * down_rows + lane_index();
-  if (own_row == 0) read.inverse_rms[index] = scale;
-  if (lane_index() < down_rows && own_row < rows) {
-    with.partial[index * rows + own_row] =
-        scale * (warp_sums[t][2 * lane_index()] + warp_sums[t][2 * lane_index() + 1]);
+  const uint32_t row = threadIdx.x / Tokens;
+  const uint32_t t = threadIdx.x % Tokens;
+  if (row >= down_rows || first_row + row >= matrix.rows || t >= count) return;
+  float sum = 0;
+  float squares = 0;
+  STRATA_UNROLL
+  for (const auto& own : of_warp) {
+    sum += own[threadIdx.x];
+    squares += own[down_rows * Tokens + t];
   }
+  const float scale = inverse_rms(squares, width, read.epsilon);
+  const uint32_t index = (first_token + t) * read.source.count + stream;
+  if (blockIdx.x == 0 && row == 0) read.inverse_rms[index] = scale;
+  with.partial[index * (read.down.rows + read.inject.rows) + (is_inject ? read.down.rows : first_row) + row] =
+      scale * sum;
 }
 
-// Grid: (groups of 32 columns, batches of tokens). Shared: [Tokens, rank], then [Tokens, streams, 32].
 template <int Tokens>
+struct alignas(16) UpInputs {
+  float low[Tokens][highest_rank];
+  float normed[Tokens][most_streams][warp_size];  // of this block's columns; later, gated
+
+  // Also stores the write gates.
+  STRATA_INLINE void fill(const WindowRead& with, uint32_t first_token, uint32_t count) {
+    const StreamRead& read = with.read;
+    const uint32_t streams = read.mix.count;
+    const auto token = [&](uint32_t t) { return first_token + min(t, count - 1); };
+    const uint32_t own_token = warp_index() / most_streams % Tokens;
+    const float own = read.mix.normed(token(own_token), min(warp_index() % most_streams, streams - 1),
+                                      blockIdx.x * warp_size + lane_index());
+    const uint32_t rank = read.down.rows;
+    const uint32_t rows = rank + read.inject.rows;
+    for (uint32_t row = threadIdx.x; row < rows; row += up_threads) {
+      float projected[Tokens] = {};
+      STRATA_UNROLL
+      for (uint32_t i = 0; i < Tokens * most_streams; ++i) {
+        const float part = with.partial[(token(i % Tokens) * streams + min(i / Tokens, streams - 1)) * rows + row];
+        projected[i % Tokens] += i / Tokens < streams ? part : 0.0F;
+      }
+      STRATA_UNROLL
+      for (uint32_t t = 0; t < Tokens; ++t) {
+        const float mean = vendor::fast_divide(projected[t], static_cast<float>(streams));
+        if (row < rank) {
+          low[t][row] = silu(mean);
+        } else if (blockIdx.x == 0 && t < count) {
+          read.gates[token(t) * streams + row - rank] = 2 * sigmoid(mean);
+        }
+      }
+    }
+    if (warp_index() < Tokens * most_streams) normed[own_token][warp_index() % most_streams][lane_index()] = own;
+    __syncthreads();
+  }
+};
+
+// Grid: (groups of 32 columns, batches of tokens). A lane takes the same column of every stream.
+template <class Format, int Tokens>
 STRATA_KERNEL(up_threads, 1)
 project_up(const WindowRead with) {
+  __shared__ UpInputs<Tokens> inputs;
   const StreamRead& read = with.read;
   const uint32_t streams = read.mix.count;
-  const uint32_t rank = read.down.rows;
+  const uint32_t quads = read.down.rows / 4;
   const uint32_t first_token = blockIdx.y * Tokens;
   const uint32_t count = min(read.tokens - first_token, uint32_t{Tokens});
-  const uint32_t lane = threadIdx.x % up_lanes;
-  const auto weights_of = [&](uint32_t local_row) {
-    const uint32_t column = min(blockIdx.x * warp_size + local_row % warp_size, read.mix.width - 1);
-    return read.up.data + size_t{local_row / warp_size * read.mix.width + column} * read.up.row_bytes;
+  const uint32_t local_column = threadIdx.x / up_lanes;
+  const uint32_t column = min(blockIdx.x * warp_size + local_column, read.mix.width - 1);
+  const auto row_at = [&](uint32_t stream) {
+    return read.up.data + (min(stream, streams - 1) * read.mix.width + column) * read.up.row_bytes;
   };
-  const uint32_t local_rows = streams * warp_size;
-  prefetch_row(weights_of(min(threadIdx.x / up_lanes, local_rows - 1)), read.up.row_bytes, lane, up_lanes);
 
-  auto* low = reinterpret_cast<float*>(vendor::dynamic_shared());
-  float* gate_inputs = low + Tokens * rank;
-  const uint32_t rows = rank + read.inject.rows;
-  const Projection down{with.partial, streams, rows, 1.0F / static_cast<float>(streams)};
-  for (uint32_t i = threadIdx.x; i < count * rows; i += up_threads) {
-    const uint32_t t = i / rows;
-    const uint32_t row = i % rows;
-    const float projected = down.at(first_token + t, row);
-    if (row < rank) {
-      low[t * rank + row] = silu(projected);
-    } else if (blockIdx.x == 0) {
-      read.gates[(first_token + t) * streams + row - rank] = 2 * sigmoid(projected);
-    }
-  }
-  __syncthreads();
-  for (uint32_t local_row = threadIdx.x / up_lanes; local_row < local_rows; local_row += up_threads / up_lanes) {
-    float sums[Tokens] = {};
-    add_float_dots(read.up.type, weights_of(local_row), rank, lane, up_lanes, low, count, sums);
+  float sums[most_streams * Tokens] = {};
+  STRATA_UNROLL_BY(1)
+  for (uint32_t first = 0; first < quads; first += up_quads * up_lanes) {
+    const auto quad = [&](uint32_t i) { return first + i * up_lanes + threadIdx.x % up_lanes; };
+    FloatColumns<Format, most_streams> weights[up_quads];
     STRATA_UNROLL
-    for (uint32_t t = 0; t < Tokens; ++t) {
-      const float sum = warp_sum(sums[t], up_lanes);
-      if (lane == 0) gate_inputs[t * local_rows + local_row] = sum;
+    for (uint32_t i = 0; i < up_quads; ++i) weights[i].fetch(row_at, min(quad(i), quads - 1));
+    if (first == 0) inputs.fill(with, first_token, count);
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < up_quads; ++i) {
+      float4 x[Tokens] = {};
+      STRATA_UNROLL
+      for (uint32_t t = 0; t < Tokens; ++t) {
+        if (quad(i) < quads) x[t] = load<float4>(&inputs.low[t][4 * quad(i)]);
+      }
+      weights[i].add_dots(x, sums);
     }
   }
+  scatter_sums<up_lanes>(
+      sums, [&](uint32_t i, float sum) { inputs.normed[i % Tokens][i / Tokens][local_column] *= sigmoid(sum); });
   __syncthreads();
   const uint32_t t = warp_index();
   if (t >= count) return;
-  const uint32_t column = blockIdx.x * warp_size + lane_index();
-  read.out.put(first_token + t, column, read.mix.at(first_token + t, column, [&](uint32_t stream) {
-    return gate_inputs[t * local_rows + stream * warp_size + lane_index()];
-  }));
+  float mixed = 0;
+  for (uint32_t stream = 0; stream < streams; ++stream) mixed += inputs.normed[t][stream][lane_index()];
+  read.out.put(first_token + t, blockIdx.x * warp_size + lane_index(),
+               vendor::fast_divide(mixed, static_cast<float>(streams)));
 }
 
 template <int Tokens>
-bool launch_window_read(Lowering& to, const StreamRead& read) {
+auto up_kernel(strata_type type) {
+  switch (type) {
+    case STRATA_TYPE_F32: return project_up<FloatsF32, Tokens>;
+    case STRATA_TYPE_F16: return project_up<FloatsF16, Tokens>;
+    case STRATA_TYPE_BF16: return project_up<FloatsBf16, Tokens>;
+    default: return project_up<FloatsQ80, Tokens>;
+  }
+}
+
+template <int Tokens>
+void launch_window_read(Lowering& to, const StreamRead& read) {
   const uint32_t streams = read.mix.count;
-  const size_t down_shared_bytes = size_t{Tokens} * read.mix.width * sizeof(float);
-  const size_t up_shared_bytes = size_t{Tokens} * (read.down.rows + streams * warp_size) * sizeof(float);
-  if (std::max(down_shared_bytes, up_shared_bytes) > window_shared_limit_bytes) return false;
-  const uint32_t rows = read.down.rows + read.inject.rows;
   const uint32_t batches = ceil_div(read.tokens, Tokens);
-  const WindowRead with{read, to.scratch<float>(size_t{read.tokens} * streams * rows)};
-  to.launch(project_down<Tokens>, {ceil_div(rows, down_rows), streams, batches}, down_threads, with, down_shared_bytes);
-  to.launch(project_up<Tokens>, {ceil_div(read.mix.width, warp_size), batches}, up_threads, with, up_shared_bytes);
-  return true;
+  const WindowRead with{read, to.scratch<float>(size_t{read.tokens} * streams * (read.down.rows + read.inject.rows))};
+  to.launch(project_down<Tokens>,
+            {ceil_div(read.down.rows, down_rows) + ceil_div(read.inject.rows, down_rows), streams, batches},
+            down_threads, with);
+  to.launch(up_kernel<Tokens>(read.up.type), {ceil_div(read.mix.width, warp_size), batches}, up_threads, with);
 }
 
 bool is_read_in_shares(const Matrix& matrix, uint32_t share_width) {
@@ -149,11 +189,13 @@ bool is_read_in_shares(const Matrix& matrix, uint32_t share_width) {
 }  // namespace
 
 bool read_streams_of_window(Lowering& to, const StreamRead& read) {
-  if (read.tokens > window_rows_limit || !is_read_in_shares(read.down, read.mix.width) ||
-      !is_read_in_shares(read.inject, read.mix.width) || !is_read_in_shares(read.up, read.up.width)) {
+  if (read.tokens > window_rows_limit || read.mix.count > most_streams || read.down.rows > highest_rank ||
+      !is_read_in_shares(read.down, read.mix.width) || !is_read_in_shares(read.inject, read.mix.width) ||
+      !is_read_in_shares(read.up, read.up.width)) {
     return false;
   }
-  return read.tokens == 1 ? launch_window_read<1>(to, read) : launch_window_read<4>(to, read);
+  read.tokens == 1 ? launch_window_read<1>(to, read) : launch_window_read<4>(to, read);
+  return true;
 }
 
 }  // namespace strata::gpu

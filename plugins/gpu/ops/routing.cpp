@@ -39,7 +39,8 @@ STRATA_INLINE uint32_t route_row(const Route& route, uint32_t row) {
   uint32_t keys[keys_per_lane];
   STRATA_UNROLL
   for (uint32_t i = 0, expert = lane_index(); i < keys_per_lane; ++i, expert += warp_size) {
-    keys[i] = expert < route.expert_count ? sort_key(logits[expert]) : 0;
+    const uint32_t key = sort_key(logits[min(expert, route.expert_count - 1)]);
+    keys[i] = expert < route.expert_count ? key : 0;
   }
   uint2 previous{~0U, 0};  // its key and its index
   uint2 own{0, 0};
@@ -85,6 +86,7 @@ STRATA_INLINE void post_x(const Post& post, size_t index, size_t count) {
 // A warp for each row. With a post there is one block, and the warps without a row copy x meanwhile.
 STRATA_KERNEL(route_threads, 1) route_rows(const RouteAndPost with) {
   const Route& route = with.route;
+  const uint32_t ticket = with.post.mailbox.ticket();
   const bool posts = with.post.host_choices != nullptr;
   const uint32_t row = blockIdx.x * warp_count() + warp_index();
   if (row < route.rows) {
@@ -96,7 +98,7 @@ STRATA_KERNEL(route_threads, 1) route_rows(const RouteAndPost with) {
   if (!posts) return;
   const uint32_t first_copier = route.rows < warp_count() / 2 ? route.rows * warp_size : 0;
   if (threadIdx.x >= first_copier) post_x(with.post, threadIdx.x - first_copier, route_threads - first_copier);
-  with.post.mailbox.announce_post();
+  with.post.mailbox.announce_post(ticket);
 }
 
 // With a mailbox there is one block.
@@ -105,7 +107,7 @@ STRATA_KERNEL(route_threads, 1) post_rows(const Post post) {
   const size_t count = size_t{gridDim.x} * route_threads;
   for (size_t i = index; i < post.choice_count; i += count) post.host_choices[i] = post.choices[i];
   post_x(post, index, count);
-  post.mailbox.announce_post();
+  post.mailbox.announce_post(post.mailbox.ticket());
 }
 
 Post post_of(Lowering& to, const strata_op_post& op) {

@@ -1,89 +1,118 @@
-// Matrix-vector products: a few lanes share each weight row, which is read once for up to four tokens.
-#include "plugins/gpu/device/formats.hpp"
+// Products with few tokens. A block takes a few weight rows, and its warps share their width.
 #include "plugins/gpu/products/products.hpp"
+#include "plugins/gpu/products/strips.hpp"
 
 namespace strata::gpu {
 namespace {
 
-constexpr uint32_t by_rows_threads = 256;
 constexpr uint32_t products_per_launch = 6;
+constexpr uint32_t float_rows = 4;  // of a block
+constexpr uint32_t float_tokens = 4;
 
 struct RowProducts {
   struct Job {
     Product product;
-    uint32_t first_block;
-    uint32_t lane_shift;  // log2 of the lanes per row
+    StripCuts cuts;
   };
   Job jobs[products_per_launch];
-  uint32_t job_count;
+  uint32_t first_blocks[products_per_launch];  // ~0 where there is no job
   Rows x;
   uint32_t tokens;
+  uint32_t batches;  // of strip_tokens
 };
 
-template <int Tokens>
-STRATA_KERNEL(by_rows_threads, 4)
-multiply_rows(const RowProducts with) {
-  RowProducts::Job job = with.jobs[0];
-  STRATA_UNROLL
-  for (uint32_t i = 1; i < products_per_launch; ++i) {
-    if (i < with.job_count && blockIdx.x >= with.jobs[i].first_block) job = with.jobs[i];
-  }
-  const Matrix& weight = job.product.weight;
-  const uint32_t lanes = 1U << job.lane_shift;
-  const uint32_t lane = threadIdx.x % lanes;
-  const uint32_t row = ((blockIdx.x - job.first_block) * by_rows_threads + threadIdx.x) >> job.lane_shift;
-  const uint8_t* weights = weight.data + size_t{min(row, weight.rows - 1)} * weight.row_bytes;
-  prefetch_row(weights, weight.row_bytes, lane, lanes);
+__host__ __device__ constexpr uint32_t rows_per_block(strata_type type) {
+  return is_float_type(type) ? float_rows : strip_rows;
+}
 
-  const uint32_t first_token = blockIdx.y * Tokens;
-  const uint32_t count = with.tokens - first_token;
-  float sums[Tokens] = {};
-  if (is_float_type(weight.type)) {
-    add_float_dots(weight.type, weights, weight.width, lane, lanes, with.x.f32 + size_t{first_token} * weight.width,
-                   count, sums);
-  } else {
-    uint32_t x_rows[Tokens];
-    STRATA_UNROLL
-    for (uint32_t t = 0; t < Tokens; ++t) x_rows[t] = first_token + t;
-    add_quant_dots(weight.type, weights, lane, lanes, with.x, x_rows, count, sums);
-  }
-  STRATA_UNROLL
-  for (uint32_t t = 0; t < Tokens; ++t) {
-    const float sum = warp_sum(sums[t], lanes);
-    if (lane == 0 && row < weight.rows && t < count) job.product.out[size_t{first_token + t} * weight.rows + row] = sum;
+// This warp's part of the products of float weights. x is the batch's first token.
+STRATA_INLINE void multiply_floats(const Matrix& weight, const Strip& strip, const float* x, uint32_t tokens,
+                                   StripSums& out) {
+  const auto row_at = [&](uint32_t r) { return strip.first_row + min(r, strip.row_count - 1) * weight.row_bytes; };
+  prefetch_bytes(strip.first_row, strip.row_count * weight.row_bytes, threadIdx.x, blockDim.x);
+  STRATA_UNROLL_BY(1)
+  for (uint32_t first = 0; first < tokens; first += float_tokens) {
+    float sums[float_rows * float_tokens] = {};
+    visit_float_format(weight.type, [&](auto format) {
+      STRATA_UNROLL_BY(2)
+      for (uint32_t quad = threadIdx.x; quad < weight.width / 4; quad += blockDim.x) {
+        FloatColumns<decltype(format), float_rows> columns;
+        columns.fetch(row_at, quad);
+        float4 inputs[float_tokens];
+        STRATA_UNROLL
+        for (uint32_t t = 0; t < float_tokens; ++t) {
+          inputs[t] = load<float4>(x + min(first + t, tokens - 1) * weight.width + 4 * quad);
+        }
+        columns.add_dots(inputs, sums);
+      }
+    });
+    scatter_sums<warp_size>(sums,
+                            [&](uint32_t i, float sum) { out[first + i % float_tokens][i / float_tokens] = sum; });
   }
 }
 
-// About five loads for each lane: enough to spread the reduction's cost, few enough to keep the chain short.
-uint32_t lane_shift_for(const Matrix& weight) {
-  const uint32_t loads = weight.width / (is_float_type(weight.type) ? 4 : group_size);
-  uint32_t shift = 0;
-  while (shift < 5 && loads > 5U << shift) ++shift;
-  return shift;
+// A block for each strip and batch of tokens. A strip's batches are adjacent, so its weights are still cached.
+STRATA_KERNEL(strip_warps* warp_size, 3) multiply_rows(const RowProducts with) {
+  __shared__ StripSums of_warp[strip_warps];
+  const uint32_t block = blockIdx.x / with.batches;
+  uint32_t index = 0;
+  STRATA_UNROLL
+  for (uint32_t i = 1; i < products_per_launch; ++i) index += block >= with.first_blocks[i] ? 1 : 0;
+  const RowProducts::Job job = with.jobs[index];
+  const Matrix& weight = job.product.weight;
+  const uint32_t first_row = (block - with.first_blocks[index]) * rows_per_block(weight.type);
+  const Strip strip{weight.data + size_t{first_row} * weight.row_bytes,
+                    min(weight.rows - first_row, rows_per_block(weight.type)), warp_index()};
+  const uint32_t first_token = blockIdx.x % with.batches * strip_tokens;
+  const uint32_t tokens = min(with.tokens - first_token, strip_tokens);
+
+  if (is_float_type(weight.type)) {
+    multiply_floats(weight, strip, with.x.f32 + size_t{first_token} * weight.width, tokens, of_warp[warp_index()]);
+  } else {
+    multiply_strip(
+        weight, job.cuts, strip, with.x, [&](uint32_t t) { return first_token + min(t, tokens - 1); }, tokens,
+        vendor::dynamic_shared() + warp_index() * job.cuts.warp_bytes(), of_warp[warp_index()]);
+  }
+  __syncthreads();
+  for (uint32_t i = threadIdx.x; i < tokens * strip_rows; i += blockDim.x) {
+    const uint32_t t = i / strip_rows;
+    const uint32_t row = i % strip_rows;
+    if (row >= strip.row_count) continue;
+    float sum = 0;
+    for (uint32_t warp = 0; warp < warp_count(); ++warp) sum += of_warp[warp][t][row];
+    job.product.out[size_t{first_token + t} * weight.rows + first_row + row] = sum;
+  }
 }
 
 }  // namespace
 
 bool goes_by_rows(const Lowering& to, const Matrix& weight, uint32_t tokens) {
-  constexpr uint32_t narrow_rows = 16;  // would leave a tile mostly empty
-  const bool is_readable = is_float_type(weight.type) ? weight.width % 4 == 0 : !to.is_exact();
-  return is_readable && (tokens <= window_rows_limit || weight.rows <= narrow_rows);
+  if (is_float_type(weight.type) ? weight.width % 4 != 0 : to.is_exact()) return false;
+  // Narrow weights would leave a tile mostly empty.
+  return tokens <= (is_float_type(weight.type) ? 1 : 2) * window_rows_limit || weight.rows <= strip_rows;
 }
 
 void multiply_by_rows(Lowering& to, std::span<const Product> products, const Rows& x, uint32_t tokens) {
+  const uint32_t groups = ceil_div(x.width, group_size);
+  const uint32_t warps = ceil_div(groups, whole_blocks(ceil_div(groups, strip_warps)));
   for (size_t first = 0; first < products.size(); first += products_per_launch) {
-    RowProducts with{.x = x, .tokens = tokens};
+    RowProducts with{.x = x, .tokens = tokens, .batches = ceil_div(tokens, strip_tokens)};
+    const auto part = products.subspan(first, std::min<size_t>(products.size() - first, products_per_launch));
+    // Float products come first: they are small and slow, and would otherwise be the launch's tail.
+    std::vector<Product> ordered(part.begin(), part.end());
+    std::stable_partition(ordered.begin(), ordered.end(),
+                          [](const Product& p) { return is_float_type(p.weight.type); });
+    std::fill_n(with.first_blocks, products_per_launch, ~0U);
     uint32_t blocks = 0;
-    for (size_t i = first; i < products.size() && with.job_count < products_per_launch; ++i) {
-      const uint32_t shift = lane_shift_for(products[i].weight);
-      with.jobs[with.job_count++] = {products[i], blocks, shift};
-      blocks += ceil_div(products[i].weight.rows, by_rows_threads >> shift);
+    size_t shared_bytes = 0;
+    for (size_t i = 0; i < ordered.size(); ++i) {
+      const Matrix& weight = ordered[i].weight;
+      with.jobs[i] = {ordered[i], is_float_type(weight.type) ? StripCuts{} : StripCuts::of(weight, warps)};
+      with.first_blocks[i] = blocks;
+      blocks += ceil_div(weight.rows, rows_per_block(weight.type));
+      shared_bytes = std::max<size_t>(shared_bytes, size_t{warps} * with.jobs[i].cuts.warp_bytes());
     }
-    if (tokens == 1) {
-      to.launch(multiply_rows<1>, {blocks}, by_rows_threads, with);
-    } else {
-      to.launch(multiply_rows<4>, {blocks, ceil_div(tokens, 4)}, by_rows_threads, with);
-    }
+    to.launch(multiply_rows, {blocks * with.batches}, warps * warp_size, with, shared_bytes);
   }
 }
 

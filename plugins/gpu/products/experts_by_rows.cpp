@@ -1,17 +1,20 @@
 // The experts of a window. A block that finds its expert still in host memory fetches its own share first, so
 // the link and the cached experts work side by side in one kernel.
-#include "plugins/gpu/device/formats.hpp"
 #include "plugins/gpu/products/products.hpp"
+#include "plugins/gpu/products/strips.hpp"
 
 namespace strata::gpu {
 namespace {
 
-constexpr uint32_t expert_threads = 512;
-constexpr uint32_t gate_up_lanes = expert_threads / (2 * group_size);  // a block makes one group of `hidden`
-constexpr uint32_t down_lanes = 4;
+// A block of the first stage makes one group of `hidden`: two strips of gate and two of up, each cut in two.
+// One of the second has a whole strip of down for each warp.
+constexpr uint32_t expert_threads = strip_warps * warp_size;
+constexpr uint32_t gate_up_splits = 2;
+constexpr uint32_t down_block_rows = strip_warps * strip_rows;
 
 struct ExpertStage {
   ExpertProducts experts;
+  StripCuts cuts;
   bool is_down;
   uint32_t wave;
 };
@@ -32,10 +35,22 @@ STRATA_INLINE void fetch_share(const ExpertProducts& experts, const ExpertTile& 
   __syncthreads();
 }
 
-// Both stages are one kernel, so that the decoders are compiled once. Grid: (rows' blocks, tiles).
-template <int Tokens>
-STRATA_KERNEL(expert_threads, 2)
-multiply_expert_rows(const ExpertStage with) {
+STRATA_INLINE Strip own_strip(const ExpertStage& with, const ExpertTile& tile) {
+  if (with.is_down) {
+    const Matrix& down = with.experts.down;
+    const uint32_t first_row = min(blockIdx.x * down_block_rows + warp_index() * strip_rows, down.rows - strip_rows);
+    return {vendor::in_global_memory(tile.down) + first_row * down.row_bytes, strip_rows, 0};
+  }
+  const uint32_t strip = warp_index() / gate_up_splits;
+  const uint32_t first_row = blockIdx.x * group_size + strip % 2 * strip_rows;
+  return {vendor::in_global_memory(strip < 2 ? tile.gate : tile.up) + first_row * with.experts.gate_up.row_bytes,
+          strip_rows, warp_index() % gate_up_splits};
+}
+
+// Both stages are one kernel, so that the decoders are compiled once. Grid: (blocks of rows, tiles).
+STRATA_KERNEL(expert_threads, 3) multiply_expert_rows(const ExpertStage with) {
+  __shared__ StripSums of_warp[strip_warps];
+  __shared__ uint32_t x_rows[strip_tokens];
   const ExpertProducts& experts = with.experts;
   const ExpertTile tile = experts.groups.tiles[blockIdx.y];
   if (tile.count == 0 || tile.wave != with.wave) return;
@@ -43,56 +58,48 @@ multiply_expert_rows(const ExpertStage with) {
 
   const Matrix shape = with.is_down ? experts.down : experts.gate_up;
   const Rows x = with.is_down ? experts.hidden : experts.x;
-  const uint32_t lanes = with.is_down ? down_lanes : gate_up_lanes;
-  const uint32_t lane = threadIdx.x % lanes;
-  const uint32_t local_row = threadIdx.x / lanes;
-  const uint32_t row = with.is_down ? blockIdx.x * (expert_threads / down_lanes) + local_row
-                                    : blockIdx.x * group_size + local_row % group_size;
-  const uint8_t* matrix = with.is_down ? tile.down : (local_row < group_size ? tile.gate : tile.up);
-  const uint8_t* weights = vendor::in_global_memory(matrix) + size_t{min(row, shape.rows - 1)} * shape.row_bytes;
-  prefetch_row(weights, shape.row_bytes, lane, lanes);
-
-  __shared__ float gate_and_up[Tokens][2 * group_size];
-  for (uint32_t first = 0; first < tile.count; first += Tokens) {
-    const uint32_t count = tile.count - first;
+  const Strip strip = own_strip(with, tile);
+  if (strip.split == 0) prefetch_bytes(strip.first_row, strip_rows * shape.row_bytes, lane_index(), warp_size);
+  STRATA_UNROLL_BY(1)
+  for (uint32_t first = 0; first < tile.count; first += strip_tokens) {
+    const uint32_t tokens = min(tile.count - first, strip_tokens);
     const uint32_t* pairs = experts.groups.pair_of_slot + tile.first_slot + first;
-    uint32_t x_rows[Tokens];
-    STRATA_UNROLL
-    for (uint32_t t = 0; t < Tokens; ++t) {
-      x_rows[t] = pairs[min(t, count - 1)] / (with.is_down ? 1 : experts.groups.choices_per_row);
+    if (threadIdx.x < strip_tokens) {
+      x_rows[threadIdx.x] = pairs[min(threadIdx.x, tokens - 1)] / (with.is_down ? 1 : experts.groups.choices_per_row);
     }
-    float sums[Tokens] = {};
-    add_quant_dots(shape.type, weights, lane, lanes, x, x_rows, count, sums);
-    STRATA_UNROLL
-    for (uint32_t t = 0; t < Tokens; ++t) {
-      if (t >= count) break;
-      const float sum = warp_sum(sums[t], lanes);
-      if (lane != 0) continue;
-      if (!with.is_down) {
-        gate_and_up[t][local_row] = sum;
-      } else if (row < shape.rows) {
-        experts.results.f32[size_t{x_rows[t]} * shape.rows + row] = sum;
+    __syncthreads();
+    multiply_strip(
+        shape, with.cuts, strip, x, [&](uint32_t t) { return x_rows[t]; }, tokens,
+        vendor::dynamic_shared() + warp_index() * with.cuts.warp_bytes(), of_warp[warp_index()]);
+    __syncthreads();
+
+    // Each warp stores one token.
+    const uint32_t t = warp_index();
+    if (t >= tokens) continue;
+    const auto sum_of = [&](uint32_t warp) { return of_warp[warp][t][lane_index() % strip_rows]; };
+    if (with.is_down) {
+      for (uint32_t row = lane_index(); row < down_block_rows; row += warp_size) {
+        const uint32_t column = blockIdx.x * down_block_rows + row;
+        if (column < shape.rows) experts.results.f32[size_t{pairs[t]} * shape.rows + column] = sum_of(row / strip_rows);
       }
+    } else {
+      const uint32_t gate = lane_index() / strip_rows * gate_up_splits;
+      const uint32_t up = gate + strip_warps / 2;
+      experts.hidden.put(pairs[t], blockIdx.x * group_size + lane_index(),
+                         silu(sum_of(gate) + sum_of(gate + 1)) * (sum_of(up) + sum_of(up + 1)));
     }
-    if (with.is_down) continue;
-    __syncthreads();
-    if (warp_index() < Tokens && warp_index() < count) {
-      const float* own = gate_and_up[warp_index()] + lane_index();
-      experts.hidden.put(pairs[warp_index()], blockIdx.x * group_size + lane_index(), silu(own[0]) * own[group_size]);
-    }
-    __syncthreads();
   }
 }
 
 }  // namespace
 
 void multiply_experts_by_rows(Lowering& to, const ExpertProducts& experts) {
-  const bool has_one_row = experts.groups.tile_limit <= experts.groups.choices_per_row;
-  const auto kernel = has_one_row ? multiply_expert_rows<1> : multiply_expert_rows<4>;
-  const uint32_t tiles = experts.groups.tile_limit;
-  to.launch(kernel, {experts.gate_up.rows / group_size, tiles}, expert_threads, ExpertStage{experts, false});
-  to.launch(kernel, {ceil_div(experts.down.rows, expert_threads / down_lanes), tiles}, expert_threads,
-            ExpertStage{experts, true});
+  const auto launch = [&](uint32_t blocks, const StripCuts& cuts, bool is_down) {
+    to.launch(multiply_expert_rows, {blocks, experts.groups.tile_limit}, expert_threads,
+              ExpertStage{experts, cuts, is_down}, size_t{strip_warps} * cuts.warp_bytes());
+  };
+  launch(experts.gate_up.rows / group_size, StripCuts::of(experts.gate_up, gate_up_splits), false);
+  launch(ceil_div(experts.down.rows, down_block_rows), StripCuts::of(experts.down, 1), true);
 }
 
 }  // namespace strata::gpu

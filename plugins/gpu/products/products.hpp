@@ -1,4 +1,4 @@
-// Weights times activations: a row at a time for windows, in tiles for prompts.
+// Weights times activations: in strips of a few rows for windows, in tiles for prompts.
 #pragma once
 
 #include <span>

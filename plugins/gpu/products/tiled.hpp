@@ -101,7 +101,7 @@ STRATA_INLINE void store_tokens(const TiledProduct& product, const uint32_t* out
       float result = own[0];
       if (product.job == TileJob::expert_gate_up) result = silu(own[0]) * own[outputs];
       if (product.job == TileJob::stream_mix) {
-        result = product.mix.at(row, first_column + column, [&](uint32_t stream) { return own[stream * outputs]; });
+        result = product.mix.at(row, first_column + column, 4, [&](uint32_t stream) { return own[stream * outputs]; });
       }
       product.out.put(row, first_column + column, result);
     }
