@@ -20,6 +20,7 @@ class MarkedText {
   void append(const MarkedText& other, size_t start = 0, size_t count = std::string::npos);
 
   [[nodiscard]] const std::string& text() const { return text_; }
+  [[nodiscard]] size_t memory_bytes() const { return text_.size() + stretches_.size() * sizeof(Stretch); }
   // For Tokenizer::encode. None is empty, and neighbours differ in `control`. They point into this text.
   [[nodiscard]] std::vector<Segment> segments() const;
 

@@ -62,8 +62,7 @@ void order_marks(std::span<int32_t> points) {
 void append_composed(std::string& text, std::span<int32_t> points) {
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
   for (const int32_t point : points.first(utf8proc_normalize_utf32(points.data(), std::ssize(points), options))) {
-    std::array<uint8_t, 4> bytes{};
-    text.append(reinterpret_cast<const char*>(bytes.data()), utf8proc_encode_char(point, bytes.data()));
+    append_utf8(text, point);
   }
 }
 
@@ -95,6 +94,11 @@ std::string repair_utf8(std::string_view bytes) {
     bytes.remove_prefix(std::max<size_t>(1, sequence.well_formed));
   }
   return text;
+}
+
+void append_utf8(std::string& text, int32_t character) {
+  std::array<uint8_t, 4> bytes{};
+  text.append(reinterpret_cast<const char*>(bytes.data()), utf8proc_encode_char(character, bytes.data()));
 }
 
 std::string to_nfc(std::string_view text) {

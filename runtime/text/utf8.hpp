@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,9 @@ size_t unfinished_utf8_bytes(std::string_view bytes);
 
 // `bytes` with U+FFFD for each ill-formed sequence, as the Unicode standard recommends.
 std::string repair_utf8(std::string_view bytes);
+
+// Appends a Unicode scalar value.
+void append_utf8(std::string& text, int32_t character);
 
 // Normalisation form C of `text`, which is valid UTF-8.
 std::string to_nfc(std::string_view text);
