@@ -44,14 +44,6 @@ def recorded_folder(request):
 
 
 @pytest.fixture(scope="session")
-def sample_checkpoint():
-    result = subprocess.run([ROOT / "scripts/fetch-sample-model"], capture_output=True, text=True)
-    if result.returncode != 0:
-        pytest.skip(f"the sample model is not at hand: {result.stderr.splitlines()[-1]}")
-    return Path(result.stdout.strip())
-
-
-@pytest.fixture(scope="session")
 def sample_model(program, sample_checkpoint, tmp_path_factory):
     model = program.convert(sample_checkpoint, tmp_path_factory.mktemp("sample") / "sample.gguf")
     yield model

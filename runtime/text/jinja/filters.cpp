@@ -137,14 +137,13 @@ auto apply_named(Apply apply, Items arguments, const Value& item, Budget& budget
   return apply(name.bytes(), Call(budget, std::move(arguments)));
 }
 
-template <bool Keeps, bool ByAttribute>
-Value selected(Call& call) {
-  const Value path = ByAttribute ? call.take(1, "") : Value();
-  const Items test = call.take_from(ByAttribute ? 2 : 1);
+Value selected(Call& call, bool keeps, bool by_attribute) {
+  const Value path = by_attribute ? call.take(1, "") : Value();
+  const Items test = call.take_from(by_attribute ? 2 : 1);
   Items items = call.subject().is_true() ? subject_items(call) : Items();
   std::erase_if(items, [&](const Value& item) {
     const Value tested = follow_path(item, path, call.budget());
-    return (test.empty() ? tested.is_true() : apply_named(apply_test, test, tested, call.budget())) != Keeps;
+    return (test.empty() ? tested.is_true() : apply_named(apply_test, test, tested, call.budget())) != keeps;
   });
   return items;
 }
@@ -219,13 +218,13 @@ constexpr auto filters = std::to_array<NamedBuiltin>({
     {"list", [](Call& call) { return Value(subject_items(call)); }},
     {"lower", [](Call& call) { return as_method(call, "lower"); }},
     {"map", mapped},
-    {"reject", selected<false, false>},
-    {"rejectattr", selected<false, true>},
+    {"reject", [](Call& call) { return selected(call, /*keeps=*/false, /*by_attribute=*/false); }},
+    {"rejectattr", [](Call& call) { return selected(call, /*keeps=*/false, /*by_attribute=*/true); }},
     {"replace", [](Call& call) { return as_method(call, "replace", 3); }},
     {"reverse", reversed},
     {"safe", as_string},
-    {"select", selected<true, false>},
-    {"selectattr", selected<true, true>},
+    {"select", [](Call& call) { return selected(call, /*keeps=*/true, /*by_attribute=*/false); }},
+    {"selectattr", [](Call& call) { return selected(call, /*keeps=*/true, /*by_attribute=*/true); }},
     {"sort", sorted},
     {"string", as_string},
     {"title", [](Call& call) { return as_method(call, "title"); }},

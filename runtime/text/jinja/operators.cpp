@@ -78,8 +78,7 @@ bool equals(const Value& left, const Value& right) {
   if (left.is<Text>()) return left.bytes() == right.bytes();
   if (left.is<HugeInteger>()) return left.as<HugeInteger>()->digits == right.as<HugeInteger>()->digits;
   if (const List* a = left.as<List>(), *b = right.as<List>(); a != nullptr) {
-    return a->is_tuple == b->is_tuple &&
-           std::equal(a->items.begin(), a->items.end(), b->items.begin(), b->items.end(), equals);
+    return std::equal(a->items.begin(), a->items.end(), b->items.begin(), b->items.end(), equals);
   }
   if (!left.is<Mapping>()) return true;
   const Entries& entries = left.mapping().entries;

@@ -91,6 +91,7 @@ bool Value::is_true() const {
 }
 
 std::string_view Value::kind() const {
+  if (is<List>() && as<List>()->is_tuple) return "a tuple";
   constexpr std::array<std::string_view, std::variant_size_v<decltype(held_)>> kinds{
       "an undefined value", "none",   "a bool",      "an integer", "a real number", "a huge integer", "text", "a list",
       "a mapping",          "a loop", "a namespace", "a function", "a macro"};
