@@ -67,7 +67,7 @@ void count(const Turn& turn, Statistics& totals) {
   totals.generated_tokens += result.tokens.size();
   totals.drafted_tokens += result.drafted_tokens;
   totals.accepted_drafts += result.accepted_drafts;
-  totals.prompt_seconds += result.prompt_seconds;
+  totals.prompt_seconds += std::max(result.prompt_seconds, turn.reading_seconds);
   totals.decode_seconds += result.decode_seconds;
 }
 
@@ -114,6 +114,7 @@ class Engine::Implementation {
     snapshot.waiting_requests += static_cast<uint32_t>(arrivals_.size());
     snapshot.tiers = runner.counters();
     snapshot.expert_uses = runner.expert_uses();
+    snapshot.occupancy = runner.occupancy();
     return snapshot;
   }
 

@@ -10,6 +10,7 @@
 #include "runtime/engine/options.hpp"
 #include "runtime/engine/request.hpp"
 #include "runtime/experts/counters.hpp"
+#include "runtime/experts/occupancy.hpp"
 #include "runtime/plan/plan.hpp"
 
 namespace strata::gguf {
@@ -53,6 +54,7 @@ struct Statistics {
   uint32_t prompt_chunk_tokens = 0;
   uint64_t expert_cache_bytes = 0;
   experts::Counters tiers;
+  experts::Occupancy occupancy;
 };
 
 // Any thread may call anything. Calls of `generate` and `logits` start in the order in which they come, and up to

@@ -116,4 +116,10 @@ ExpertUses Runner::expert_uses() const {
   return {total(&experts::Uses::vram), total(&experts::Uses::ram) + total(&experts::Uses::file) - host, host};
 }
 
+experts::Occupancy Runner::occupancy() const {
+  experts::Occupancy all;
+  for (const auto& stage : stages_) all += stage->tiers().occupancy();
+  return all;
+}
+
 }  // namespace strata::engine

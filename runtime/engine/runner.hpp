@@ -54,9 +54,10 @@ class Runner {
   // The stage that has the model's head, and so the scores.
   [[nodiscard]] Stage& last_stage() const { return *stages_.back(); }
   [[nodiscard]] state::StateCopier state_copier() const;
-  // Any thread may ask for these two.
+  // Any thread may ask for these three.
   [[nodiscard]] experts::Counters counters() const;
   [[nodiscard]] ExpertUses expert_uses() const;
+  [[nodiscard]] experts::Occupancy occupancy() const;
 
  private:
   struct Sequence {

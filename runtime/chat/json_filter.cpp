@@ -1,0 +1,67 @@
+#include "runtime/chat/json_filter.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/text/json_matcher.hpp"
+
+namespace strata::chat {
+namespace {
+
+class JsonFilter final : public engine::TokenFilter {
+ public:
+  JsonFilter(const text::Tokenizer& tokenizer, text::JsonGrammar grammar)
+      : tokenizer_(tokenizer), grammar_(std::move(grammar)) {}
+
+  [[nodiscard]] bool is_active() const override { return !has_ended_; }
+
+  [[nodiscard]] bool allows(Token token) override {
+    if (is_end(token)) return matcher_.is_complete();
+    const std::string_view bytes = bytes_of(token);
+    if (bytes.empty()) return false;
+    std::optional<bool>& may_start = first_bytes_[static_cast<uint8_t>(bytes.front())];
+    if (!may_start) may_start = can_go_on_with(bytes.substr(0, 1));
+    return *may_start && can_go_on_with(bytes);
+  }
+
+  void accept(Token token) override {
+    first_bytes_ = {};
+    has_ended_ = has_ended_ || is_end(token) || !matcher_.advance(bytes_of(token));
+  }
+
+ private:
+  [[nodiscard]] bool is_end(Token token) const {
+    return std::find(end_tokens_.begin(), end_tokens_.end(), token) != end_tokens_.end();
+  }
+
+  // None for a control token, or for a row that pads the model's head.
+  [[nodiscard]] std::string_view bytes_of(Token token) const {
+    return static_cast<size_t>(token) < tokenizer_.size() ? tokenizer_.bytes(token) : std::string_view{};
+  }
+
+  bool can_go_on_with(std::string_view bytes) {
+    trial_ = matcher_;
+    return trial_.advance(bytes);
+  }
+
+  const text::Tokenizer& tokenizer_;
+  std::span<const Token> end_tokens_ = tokenizer_.end_tokens();
+  text::JsonGrammar grammar_;
+  text::JsonMatcher matcher_{grammar_};
+  text::JsonMatcher trial_{grammar_};  // kept for its memory
+  // Where the grammar is narrow the whole vocabulary may be asked about, and this turns most of it down.
+  std::array<std::optional<bool>, 256> first_bytes_;
+  bool has_ended_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<engine::TokenFilter> json_filter(const text::Tokenizer& tokenizer, std::string_view schema) {
+  try {
+    return std::make_shared<JsonFilter>(tokenizer, text::compile_json_schema(schema));
+  } catch (const std::invalid_argument& fault) {
+    throw engine::InvalidRequest(fault.what());
+  }
+}
+
+}  // namespace strata::chat
