@@ -9,10 +9,9 @@ namespace {
 
 size_t largest_scratch_bytes(const sdk::Program& program) {
   reference::check_program(program);
-  const Frame shapes{program.settings, program.values()};
   size_t bytes = 0;
   for (const sdk::AnyOp& op : program.ops()) {
-    bytes = std::max(bytes, std::visit([&](const auto& known) { return scratch_bytes(known, shapes); }, op));
+    bytes = std::max(bytes, std::visit([&](const auto& known) { return scratch_bytes(known, program); }, op));
   }
   return sdk::round_up(bytes, 256);
 }
@@ -35,7 +34,7 @@ Executable::Executable(Device& device, const sdk::Program& program, std::span<st
 
 void Executable::run(size_t segment, uint32_t wave) const {
   const sdk::Program& program = interpreter_.program();
-  const Context context{device_.pool(), device_.kernels(), scratch_};
+  const Context context{program, device_.pool(), device_.kernels(), scratch_};
   const auto ops = program.segment(segment);
   for (size_t index = ops.first; index < ops.second; ++index) {
     std::visit([&](const auto& op) { cpu::run(op, interpreter_.frame(index, wave), context); }, program.ops()[index]);

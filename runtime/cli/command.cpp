@@ -14,6 +14,8 @@ std::span<const Command> commands() {
       Command{"serve", "MODEL", "", "Answer HTTP requests on this machine.", serve_command},
       Command{"plan", "MODEL", "", "Show what would go where in memory, without loading weights.", plan_command},
       Command{"devices", "", "", "List the plugins and devices, and why any is passed over.", devices_command},
+      Command{"check-plugin", "PATH", "", "Check a plugin against the reference ops. It needs no model.",
+              check_plugin_command},
       Command{"logits", "MODEL", "--tokens IDS --out FILE", "Write each position's logits as raw float32.",
               logits_command},
       Command{"tokenize", "MODEL", "", "Print the token ids of a prompt, or of standard input.", tokenize_command},

@@ -31,6 +31,7 @@ ExitCode run_command(const Invocation& invocation);
 ExitCode serve_command(const Invocation& invocation);
 ExitCode plan_command(const Invocation& invocation);
 ExitCode devices_command(const Invocation& invocation);
+ExitCode check_plugin_command(const Invocation& invocation);
 ExitCode logits_command(const Invocation& invocation);
 ExitCode tokenize_command(const Invocation& invocation);
 ExitCode convert_command(const Invocation& invocation);

@@ -91,6 +91,7 @@ engine::Options engine_options(const Invocation& invocation) {
 
   options.backend = ascii::lower(ascii::trim(settings.text("backend").value()));
   for (const std::string& folder : settings.texts("plugin-dir")) options.plugin_dirs.emplace_back(folder);
+  options.plugin_options = settings.plugin_options;
   options.pool_workers = settings.integer<uint32_t>("pool-workers");
   if (const std::string isa = settings.text("cpu-isa").value(); isa != "auto") options.cpu_isa = isa;
   options.precision = settings.choice<engine::Precision>("precision", {{"fast", fast}, {"f32", f32}});

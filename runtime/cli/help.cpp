@@ -37,11 +37,15 @@ device-memory-mib = 12288
 kv = "int8"
 stats = true
 plugin-dir = ["~/plugins"]
+
+[plugin.cpu]
+threads = 6
 ```
 
 - `version` is optional. A file of a newer version is refused.
 - Keys and choices may have any letter case, and `_` may stand for `-` in a key.
 - One file can serve every command: each takes the settings that it uses.
+- `[plugin.NAME]` holds the options of that [plugin](plugins.md), and comes after the other keys.
 - A relative path starts at the file's folder.
 - A repeatable flag is a list in the file. `--no-NAME` turns off a switch that the file turns on.
 - For `serve`, the settings of replies and sampling are defaults, which a request may override.

@@ -44,6 +44,9 @@ class Settings {
     return meanings.at(text(name).value());
   }
 
+  // The tables [plugin.NAME] of the settings file. Only the plugins know their keys.
+  std::map<std::string, std::map<std::string, std::string>> plugin_options;
+
  private:
   std::map<std::string_view, std::vector<SettingValue>> values_;
 };

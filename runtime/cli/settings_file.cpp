@@ -54,6 +54,10 @@ class SettingsFile {
       const std::string name = canonical_key(key.str());
       if (!seen.insert(name).second) fail(node.source(), fmt::format("{} is set twice; keep one", name));
       if (name == "version") continue;
+      if (name == "plugin") {
+        read_plugin_tables(node, settings);
+        continue;
+      }
       const Setting& setting = setting_for(name, key, node);
       settings.set(setting, values_of(setting, node));
     }
@@ -89,6 +93,24 @@ class SettingsFile {
         fail(node.source(),
              fmt::format("the file has version {}, but this Strata reads up to version {}; update Strata", version,
                          newest_version));
+      }
+    }
+  }
+
+  void read_plugin_tables(const toml::node& plugins, Settings& settings) const {
+    const auto refuse = [&](const toml::node& node) {
+      fail(node.source(), "a plugin's options go under [plugin.NAME], each with one number, word or switch");
+    };
+    if (!plugins.is_table()) refuse(plugins);
+    for (const auto& [plugin, table] : *plugins.as_table()) {
+      if (!table.is_table()) refuse(table);
+      auto& options = settings.plugin_options[ascii::lower(plugin.str())];
+      for (const auto& [key, node] : *table.as_table()) {
+        const std::optional<std::string> typed = as_typed(node);
+        if (!typed) refuse(node);
+        if (!options.emplace(canonical_key(key.str()), *typed).second) {
+          fail(node.source(), fmt::format("{} is set twice; keep one", canonical_key(key.str())));
+        }
       }
     }
   }

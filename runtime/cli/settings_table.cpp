@@ -19,12 +19,18 @@ Names loading() { return {"run", "serve", "plan", "logits"}; }
 Names planning() { return {"run", "serve", "plan"}; }
 Names generating() { return {"run", "serve"}; }
 
+Names configured() {
+  Names names = probing();
+  names.emplace_back("check-plugin");
+  return names;
+}
+
 // clang-format off
 SettingGroup input_settings() {
   return {.title = "Input and output", .allowed_in_file = false, .settings = {
       {.name = "config", .type = path, .unit = "FILE",
        .help = "A TOML file of settings. Flags win over it.",
-       .commands = probing()},
+       .commands = configured()},
       {.name = "prompt", .short_flag = 'p', .type = text, .unit = "TEXT",
        .help = "The text to answer or to tokenize.",
        .commands = {"run", "tokenize"}},
@@ -53,6 +59,21 @@ SettingGroup input_settings() {
       {.name = "json",
        .help = "Print JSON.",
        .commands = {"plan"}},
+  }};
+}
+
+SettingGroup plugin_check_settings() {
+  return {.title = "Checking a plugin", .allowed_in_file = false, .settings = {
+      {.name = "cases", .type = text, .unit = "TEXT",
+       .help = "Run the cases whose names contain this. Commas separate alternatives, and spaces parts that must all "
+               "occur.",
+       .commands = {"check-plugin"}},
+      {.name = "bench",
+       .help = "Also time each op at the shapes of Qwen3.8-Flash-Next.",
+       .commands = {"check-plugin"}},
+      {.name = "device-index", .type = integer, .unit = "index", .maximum = 1023, .default_value = "0",
+       .help = "Which of the plugin's devices to check.",
+       .commands = {"check-plugin"}},
   }};
 }
 
@@ -312,9 +333,9 @@ SettingGroup server_settings() {
 }  // namespace
 
 const std::vector<SettingGroup>& setting_groups() {
-  static const std::vector<SettingGroup> groups{input_settings(),  reply_settings(),         sampling_settings(),
-                                                device_settings(), device_memory_settings(), host_memory_settings(),
-                                                draft_settings(),  reuse_settings(),         server_settings()};
+  static const std::vector<SettingGroup> groups{
+      input_settings(),       reply_settings(), sampling_settings(), device_settings(), device_memory_settings(),
+      host_memory_settings(), draft_settings(), reuse_settings(),    server_settings(), plugin_check_settings()};
   return groups;
 }
 

@@ -272,12 +272,24 @@ void add_long_cases(Cases& cases) {
   add_attention_case(cases, {{{37, 500}}, 64}, plain, STRATA_CACHE_F32, STRATA_CACHE_F32, 0);
 }
 
+void add_timed_cases(Cases& cases, const Batch& batch) {
+  const Heads heads{"", 24, 2, 256, 32, true};
+  const std::string rows = batch.name();
+  constexpr strata_cache_type int8 = STRATA_CACHE_INT8;
+  cases.add({"rope", rows}, Modes::timed, check_rope, batch, heads);
+  cases.add({"kv_store", "int8", rows}, Modes::timed, check_kv_store, batch, heads, int8, int8);
+  cases.add({"index_store", rows}, Modes::timed, check_index_store, batch, STRATA_CACHE_F16, 128, 3);
+  cases.add({"index_select", rows}, Modes::timed, check_index_select, batch, STRATA_CACHE_F16, 128, 512);
+  cases.add({"attention", "int8", rows}, Modes::timed, check_attention, batch, heads, int8, int8, 512);
+}
+
 }  // namespace
 
 void add_attention_cases(Cases& cases) {
   for (const Batch& batch : usual_batches()) add_cases_of_every_batch(cases, batch);
   for (const Batch& batch : few_batches()) add_cases_of_every_shape(cases, batch);
   add_long_cases(cases);
+  for (const uint32_t rows : timed_row_counts) add_timed_cases(cases, {{{rows, 16000}}, 256});
 }
 
 }  // namespace strata::conformance

@@ -14,6 +14,8 @@ namespace strata::conformance {
 constexpr std::array<uint32_t, 11> row_counts{1, 2, 3, 4, 5, 8, 9, 16, 17, 37, 150};
 constexpr std::array<uint32_t, 3> few_row_counts{1, 4, 37};
 
+constexpr std::array<uint32_t, 2> timed_row_counts{1, 256};
+
 // Small programs are replayed with new inputs.
 constexpr size_t launches_for(size_t rows) { return rows <= 5 ? 2 : 1; }
 
@@ -24,10 +26,12 @@ inline std::string cache_name(strata_cache_type type) { return std::array{"f32",
 struct Case {
   std::string name;
   bool is_exact;
+  bool is_timed;
   std::function<void(Trial&)> run;
 };
 
-enum class Modes { rounded, exact, both };
+// A timed case runs in rounded mode, and only for time_plugin.
+enum class Modes { rounded, exact, both, timed };
 
 class Cases {
  public:

@@ -67,7 +67,7 @@ void check_pinning(Trial& trial) {
   program.add(strata_op_gather{.table = program.external(STRATA_TYPE_F32, 1, 64, device_address),
                                .out = program.external(STRATA_TYPE_F32, 1, 64, trial.memory.on_device(out.data())),
                                .scale = 1});
-  strata_executable* executable = trial.prepare_translated(program);
+  strata_executable* executable = program.lend([&](const strata_program& lent) { return trial.prepare_lent(lent); });
   trial.start();
   std::copy(table.begin(), table.end(), out.begin());
   trial.launch(executable);
@@ -92,11 +92,67 @@ void check_refusals(Trial& trial) {
   expect(trial, plugin.extension("no.such.extension") == nullptr, "an unknown extension must be NULL");
 }
 
+// A struct as a later minor version might extend it.
+template <class Struct>
+struct Grown {
+  Struct known;
+  std::array<uint64_t, 4> added{};
+};
+
+// The plugin fills what it knows of a newer host's struct, and no more than an older host's has.
+void check_info_sizes(Trial& trial) {
+  for (const uint32_t size : {sizeof(Grown<strata_device_info>), offsetof(strata_device_info, name)}) {
+    Grown<strata_device_info> info{{.size = size}};
+    info.known.name[0] = '?';
+    call(trial.target.plugin.describe_device, 0U, &info.known);
+    expect(trial,
+           info.known.size == size && info.added == std::array<uint64_t, 4>{} &&
+               (size > sizeof info.known || info.known.name[0] == '?'),
+           "describe_device must keep the struct's size, and write only within what both sides know");
+  }
+  Grown<strata_memory_info> memory{{.size = sizeof memory}};
+  call(trial.target.plugin.query_memory, trial.target.device, uint64_t{0}, &memory.known);
+  expect(trial, memory.known.size == sizeof memory && memory.known.free_bytes > 0,
+         "query_memory must keep the struct's size, and report free memory");
+}
+
+// To a host of a later minor version, this plugin is an older one: every struct is larger than it knows.
+void check_newer_program(Trial& trial) {
+  const Value x = trial.input(2, 40);
+  trial.program.add(strata_op_glu{.gate = x, .up = x, .out = trial.output("out", 2, 40)});
+  std::array<Grown<strata_value>, 2> values{};
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i].known = trial.program.values()[i];
+    values[i].known.size = sizeof values[i];
+    values[i].known.data = trial.memory.on_device(values[i].known.data);
+  }
+  Grown<strata_op_glu> op{std::get<strata_op_glu>(trial.program.ops()[0])};
+  op.known.op.size = sizeof op;
+  const std::array<const strata_value*, 2> value_list{&values[0].known, &values[1].known};
+  const strata_op* op_list = &op.known.op;
+  const Grown<strata_program> program{
+      {.size = sizeof program, .values = value_list.data(), .ops = &op_list, .value_count = 2, .op_count = 1}};
+
+  strata_executable* executable = trial.prepare_lent(program.known);
+  trial.start();
+  Trial::run_reference(trial.program);
+  trial.launch(executable);
+  trial.finish();
+
+  op.known.op.kind = 100000;
+  uint64_t bytes = 0;
+  strata_error error{};
+  expect(trial, trial.target.plugin.workspace_bytes(&program.known, &bytes, &error) == STRATA_UNSUPPORTED,
+         "an op of an unknown kind must fail with STRATA_UNSUPPORTED");
+}
+
 }  // namespace
 
 void add_device_cases(Cases& cases) {
   cases.add({"device", "alignment"}, Modes::exact, check_alignment);
   cases.add({"device", "refusals"}, Modes::exact, check_refusals);
+  cases.add({"device", "struct-sizes"}, Modes::exact, check_info_sizes);
+  cases.add({"device", "newer-host"}, Modes::rounded, check_newer_program);
   cases.add({"device", "event"}, Modes::exact, check_event);
   cases.add({"device", "pinning"}, Modes::exact, check_pinning);
 }

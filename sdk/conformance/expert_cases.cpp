@@ -124,6 +124,12 @@ void add_expert_cases(Cases& cases) {
                      {1, true, false});
   }
   add_experts_case(cases, "real", 3, {STRATA_TYPE_Q4_K, STRATA_TYPE_Q5_1, 2560, 640, 2, 1}, Modes::rounded);
+  for (const size_t rows : timed_row_counts) {
+    cases.add({"route", rows_name(rows)}, Modes::timed, check_route, rows, 512, 10);
+    cases.add({"join", rows_name(rows)}, Modes::timed, check_join, rows, 2560, 2);
+    add_experts_case(cases, "10of64", rows, {STRATA_TYPE_Q2_0, STRATA_TYPE_Q2_0, 2560, 640, 64, 10}, Modes::timed);
+    add_experts_case(cases, "10of32", rows, {STRATA_TYPE_IQ3_S, STRATA_TYPE_IQ4_NL, 2560, 640, 32, 10}, Modes::timed);
+  }
   add_experts_case(cases, "crowded", 600, {STRATA_TYPE_Q4_K, STRATA_TYPE_Q8_0, 256, 64, 3, 2}, Modes::both);
 }
 

@@ -76,6 +76,15 @@ void check_scan(Trial& trial, const Batch& batch, const DeltaNet& net) {
   trial.run(2, rows);
 }
 
+void check_commit(Trial& trial, const Batch& batch, const DeltaNet& net) {
+  Sequences sequences(trial, batch);
+  trial.program.add(
+      strata_op_state_commit{.state = sequences.delta_state(net.key_heads, net.value_heads, net.head_width, {}),
+                             .journal = trial.input(batch.rows(), net.journal_width(), 0.5F)});
+  sequences.allocate(2);
+  trial.run(2, batch.rows());
+}
+
 // Scans with a journal, keeps none, some or all of each sequence's rows, and goes on from there.
 void run_with_rollback(Trial& trial, Sequences& sequences, const strata_op_delta_scan& scan) {
   constexpr size_t rounds = 3;
@@ -141,6 +150,14 @@ void add_recurrent_cases(Cases& cases) {
   const DeltaNet real{"D128", 2, 4, 128, STRATA_GATE_SIGMOID};
   const DeltaNet tiny{"D32-silu", 2, 6, 32, STRATA_GATE_SILU};
   const DeltaNet odd{"D20-odd", 1, 3, 20, STRATA_GATE_SIGMOID};
+  const DeltaNet whole{"", 16, 48, 128, STRATA_GATE_SIGMOID};
+  for (const uint32_t rows : timed_row_counts) {
+    const Batch batch{{{rows, 100}}};
+    cases.add({"causal_conv", batch.name()}, Modes::timed, check_conv, batch, {"", whole.qkv_width(), 4, 1, 3});
+    cases.add({"delta_scan", batch.name()}, Modes::timed, check_scan, batch, whole);
+  }
+  cases.add({"state_commit", rows_name(4)}, Modes::timed, check_commit, {{{4, 100}}}, whole);
+  cases.add({"state_commit", "alone"}, Modes::rounded, check_commit, {{{3, 0}, {2, 7}}}, tiny);
   for (const Batch& batch : usual_batches()) {
     for (const Conv& conv : {Conv{"4-taps", 320, 4, 1, 3}, Conv{"dilated", 100, 4, 3, 13}}) {
       cases.add({"causal_conv", conv.name, batch.name()}, Modes::rounded, check_conv, batch, conv);

@@ -89,6 +89,8 @@ struct Mixer {
   [[nodiscard]] double noise(const Trial& trial) const { return trial.product_noise(type); }
 };
 
+constexpr Mixer real_mixer{"BF16-real", 4, 2560, 320, STRATA_TYPE_BF16, STRATA_TYPE_BF16};
+
 strata_op_hc_read make_hc_read(Trial& trial, const Mixer& mixer, Value streams, Value out, Value gates) {
   const size_t wide = mixer.count * mixer.width;
   // A large norm makes up for the division by C, so that the mixing weights vary.
@@ -162,7 +164,7 @@ void add_mixer_cases(Cases& cases) {
   const Mixer tiny{"F32-rank16", 4, 64, 16, STRATA_TYPE_F32, STRATA_TYPE_F32};
   const Mixer odd{"F16-odd", 3, 37, 7, STRATA_TYPE_F16, STRATA_TYPE_F16};
   const Mixer last{"BF16-no-gates", 4, 96, 32, STRATA_TYPE_BF16, STRATA_TYPE_BF16, false};
-  const Mixer real{"BF16-real", 4, 2560, 320, STRATA_TYPE_BF16, STRATA_TYPE_BF16};
+
   for (const size_t rows : row_counts) {
     for (const Mixer& mixer : {usual, tiny}) {
       cases.add({"hc_read", mixer.name, rows_name(rows)}, Modes::both, check_hc_read, rows, mixer);
@@ -179,7 +181,7 @@ void add_mixer_cases(Cases& cases) {
     }
   }
   for (const size_t rows : {1, 4, 17}) {
-    cases.add({"hc_read", real.name, rows_name(rows)}, Modes::rounded, check_hc_read, rows, real);
+    cases.add({"hc_read", real_mixer.name, rows_name(rows)}, Modes::rounded, check_hc_read, rows, real_mixer);
   }
 }
 
@@ -204,6 +206,18 @@ void add_row_cases(Cases& cases) {
   }
   cases.add({"argmax", "width=50021", rows_name(4)}, Modes::rounded, check_argmax, 4, 50021);
   add_mixer_cases(cases);
+  for (const size_t rows : timed_row_counts) {
+    const std::string name = rows_name(rows);
+    cases.add({"rms_norm", name}, Modes::timed, check_rms_norm, rows, 2560, 4);
+    cases.add({"add", name}, Modes::timed, check_add, rows, 10240, rows);
+    cases.add({"glu", name}, Modes::timed, check_glu, rows, 640);
+    cases.add({"interleave", name}, Modes::timed, check_interleave, rows, 2560);
+    cases.add({"argmax", rows_name(std::min<size_t>(rows, 4))}, Modes::timed, check_argmax, std::min<size_t>(rows, 4),
+              248320);
+    cases.add({"ngram_gate", name}, Modes::timed, check_ngram_gate, rows, 2560);
+    cases.add({"hc_read", name}, Modes::timed, check_hc_read, rows, real_mixer);
+    cases.add({"hc_write", name}, Modes::timed, check_hc_write, rows, 2560, 4);
+  }
 }
 
 }  // namespace strata::conformance

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <strata/reference/interpreter.hpp>
 
+#include "sdk/conformance/timing.hpp"
+
 namespace strata::conformance {
 namespace {
 
@@ -55,8 +57,8 @@ sdk::Program translate(const sdk::Program& program, const strata_plugin& plugin,
 
 }  // namespace
 
-Trial::Trial(const Target& under_test, const std::string& name, bool is_exact)
-    : target(under_test), memory(under_test), random(name) {
+Trial::Trial(const Target& under_test, const std::string& name, bool is_exact, bool measures_time)
+    : target(under_test), is_timed(measures_time), memory(under_test), random(name) {
   program.settings.flags = is_exact ? STRATA_PROGRAM_EXACT : 0;
 }
 
@@ -165,6 +167,11 @@ void Trial::report(const std::string& name, const std::optional<std::string>& fa
 void Trial::run(size_t launches, size_t rows) {
   if (launches > 1 && rows <= most_replayed_rows) program.settings.flags |= STRATA_PROGRAM_REPLAYED;
   strata_executable* executable = prepare(program);
+  if (is_timed) {
+    start();
+    launch_seconds = time_launches(target, executable);
+    return;
+  }
   for (size_t i = 0; i < launches; ++i) {
     start();
     run_reference(program);
@@ -174,19 +181,19 @@ void Trial::run(size_t launches, size_t rows) {
 }
 
 strata_executable* Trial::prepare(const sdk::Program& prepared) {
-  return prepare_translated(translate(prepared, target.plugin, memory));
+  return translate(prepared, target.plugin, memory).lend([&](const strata_program& lent) {
+    return prepare_lent(lent);
+  });
 }
 
-strata_executable* Trial::prepare_translated(const sdk::Program& twin) {
-  return twin.lend([&](const strata_program& lent) {
-    uint64_t bytes = 0;
-    call(target.plugin.workspace_bytes, &lent, &bytes);
-    std::byte* workspace = memory.allocate("the workspace", bytes + output_guard_bytes);
-    after_launch([this, workspace, bytes] { accept(workspace, bytes); });
-    strata_executable* executable = nullptr;
-    call(target.plugin.prepare, target.device, &lent, memory.on_device(workspace), bytes, &executable);
-    return executables_.emplace_back(executable);
-  });
+strata_executable* Trial::prepare_lent(const strata_program& lent) {
+  uint64_t bytes = 0;
+  call(target.plugin.workspace_bytes, &lent, &bytes);
+  std::byte* workspace = memory.allocate("the workspace", bytes + output_guard_bytes);
+  after_launch([this, workspace, bytes] { accept(workspace, bytes); });
+  strata_executable* executable = nullptr;
+  call(target.plugin.prepare, target.device, &lent, memory.on_device(workspace), bytes, &executable);
+  return executables_.emplace_back(executable);
 }
 
 void Trial::start() {

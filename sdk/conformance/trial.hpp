@@ -22,16 +22,18 @@ using Integers = reference::Matrix<int32_t>;
 
 class Trial {
  public:
-  Trial(const Target& under_test, const std::string& name, bool is_exact);
+  Trial(const Target& under_test, const std::string& name, bool is_exact, bool measures_time);
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
   ~Trial();
 
   const Target target;
+  const bool is_timed;
   Mirror memory;
   Random random;
   sdk::Program program;  // with the reference's addresses
   std::vector<std::string> failures;
+  double launch_seconds = 0;  // of a timed trial
 
   // ---- Values. Each is aligned no better than the ABI promises. ----
 
@@ -68,12 +70,13 @@ class Trial {
   void accept(const void* expected, size_t bytes);
   void report(const std::string& name, const std::optional<std::string>& fault);
 
-  // Launches `program` this many times. More than once, and with few rows, it is marked as replayed.
+  // Launches `program` this many times. More than once, and with few rows, it is marked as replayed. A timed
+  // trial launches it as often as the clock needs, and checks nothing.
   void run(size_t launches, size_t rows);
 
   // The steps of a launch, for cases that act between them. `prepare` returns the executable for a program.
   strata_executable* prepare(const sdk::Program& prepared);
-  strata_executable* prepare_translated(const sdk::Program& twin);
+  strata_executable* prepare_lent(const strata_program& lent);  // which has the device's addresses
   void start();
   static void run_reference(const sdk::Program& prepared, uint32_t waves = 1);
   void launch(strata_executable* executable, uint32_t segment = 0, uint32_t wave = 0) const;

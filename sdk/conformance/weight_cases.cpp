@@ -27,11 +27,27 @@ size_t some_width(const sdk::Format& format, size_t choice) {
   return format.block_weights * std::array{10, 1, 5, 13}[choice % 4];
 }
 
+// Makes an output of a temporary that holds a product with weights of `type`.
+void copy_out(Trial& trial, strata_type type, Value result) {
+  const Floats shape = trial.floats(result);
+  const Value out =
+      trial.output("the temporary of " + type_name(type), shape.rows, shape.columns, {trial.product_noise(type)});
+  trial.program.add(strata_op_add{.a = result, .b = trial.constant(1, shape.columns, 0, 0), .out = out, .scale = 1});
+}
+
+// Plugins may take more care over a result that leaves the program, so rounded products are also made into a
+// temporary. Only those are timed.
 void add_product(Trial& trial, Value x, const Product& product) {
-  const Value out = trial.output("out of " + type_name(product.type), product.rows, product.groups * product.outputs,
-                                 {trial.product_noise(product.type)});
-  trial.program.add(
-      strata_op_matmul{.x = x, .weight = trial.weight(product.type, product.outputs, product.inputs), .out = out});
+  const size_t width = product.groups * product.outputs;
+  const Value weight = trial.weight(product.type, product.outputs, product.inputs);
+  if (!trial.is_timed) {
+    const Value out = trial.output("out", product.rows, width, {trial.product_noise(product.type)});
+    trial.program.add(strata_op_matmul{.x = x, .weight = weight, .out = out});
+  }
+  if (trial.program.is_exact()) return;
+  const Value inner = trial.temporary(product.rows, width);
+  trial.program.add(strata_op_matmul{.x = x, .weight = weight, .out = inner});
+  copy_out(trial, product.type, inner);
 }
 
 // Some inputs are zero, which leaves a group without a scale.
@@ -50,12 +66,16 @@ void check_shared_input(Trial& trial, size_t rows) {
   constexpr size_t width = 512;
   const Value x = trial.temporary(rows, width);
   trial.program.add(strata_op_add{.a = trial.input(rows, width), .b = trial.input(1, width), .out = x, .scale = 0.5F});
+  std::vector<std::pair<strata_type, Value>> results;
   size_t outputs = 70;
   for (const strata_type type : {STRATA_TYPE_IQ4_XS, STRATA_TYPE_Q3_K, STRATA_TYPE_BF16, STRATA_TYPE_Q2_0,
                                  STRATA_TYPE_F32, STRATA_TYPE_BF16, STRATA_TYPE_Q8_0, STRATA_TYPE_F16}) {
-    add_product(trial, x, {type, rows, width, outputs});
+    results.emplace_back(type, trial.temporary(rows, outputs));
+    trial.program.add(
+        strata_op_matmul{.x = x, .weight = trial.weight(type, outputs, width), .out = results.back().second});
     outputs = outputs / 2 + 1;
   }
+  for (const auto& [type, result] : results) copy_out(trial, type, result);
   trial.run(launches_for(rows), rows);
 }
 
@@ -132,6 +152,8 @@ void add_weight_cases(Cases& cases, const std::string& vectors_folder) {
     for (const size_t rows : few_row_counts) add_matmul_case(cases, {format.type, rows, 2560, 33}, Modes::rounded);
     add_matmul_case(cases, {format.type, variety % 2 == 0 ? 1U : 9, some_width(format, 0), 20, 4}, Modes::rounded);
 
+    add_matmul_case(cases, {format.type, 1, 2560, 10240}, Modes::timed);
+
     if (vectors_folder.empty()) continue;
     cases.add({"gather", name, "vector"}, Modes::exact, check_vector_gather, vectors_folder, format.type);
     for (const size_t rows : {2, 17}) {
@@ -145,6 +167,10 @@ void add_weight_cases(Cases& cases, const std::string& vectors_folder) {
       add_matmul_case(cases, {type, rows, 256, 1100}, Modes::rounded);
     }
     add_matmul_case(cases, {type, 600, 256, 40}, Modes::both);
+    for (const size_t rows : {4, 256}) add_matmul_case(cases, {type, rows, 2560, 10240}, Modes::timed);
+  }
+  for (const size_t rows : timed_row_counts) {
+    cases.add({"gather", rows_name(rows)}, Modes::timed, check_gather, STRATA_TYPE_Q8_0, rows, 2560);
   }
   for (const size_t rows : row_counts) {
     cases.add({"chain", "matmuls", rows_name(rows)}, Modes::both, check_shared_input, rows);

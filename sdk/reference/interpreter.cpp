@@ -81,9 +81,11 @@ Frame Interpreter::frame(size_t index, uint32_t wave) const {
 
 void Interpreter::run(size_t segment, uint32_t wave) const {
   const auto ops = program_.segment(segment);
-  for (size_t index = ops.first; index < ops.second; ++index) {
-    std::visit([&](const auto& op) { reference::run(op, frame(index, wave)); }, program_.ops()[index]);
-  }
+  for (size_t index = ops.first; index < ops.second; ++index) run_op(index, wave);
+}
+
+void Interpreter::run_op(size_t index, uint32_t wave) const {
+  std::visit([&](const auto& op) { reference::run(op, frame(index, wave)); }, program_.ops()[index]);
 }
 
 }  // namespace strata::reference

@@ -141,6 +141,9 @@ void decode_blocks(strata_type type, const uint8_t* bytes, std::span<float> out)
   } else {
     constexpr sdk::Format format = sdk::weight_formats[Index];
     if (type != format.type) return decode_blocks<Index + 1>(type, bytes, out);
+    if (out.size() % format.block_weights != 0) {
+      throw sdk::Error(STRATA_INVALID_ARGUMENT, std::to_string(out.size()) + " weights are not whole blocks");
+    }
     for (size_t first = 0; first < out.size(); first += format.block_weights, bytes += format.block_bytes) {
       for (unsigned i = 0; i < format.block_weights; ++i) out[first + i] = weight_of<format.type>({bytes}, i);
     }

@@ -53,23 +53,18 @@ STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices) {
   return as<Bytes>(_mm512_shuffle_epi8(as<__m512i>(table), as<__m512i>(indices)));
 }
 
-// A permutation looks up one vector of a table. The higher bits of the indices, as masks, choose between vectors.
-template <size_t Count, class Entry>
-STRATA_INLINE __m512i look_up(const Entry* table, __m512i indices, const uint64_t* high_bits) {
-  constexpr size_t vector_entries = 64 / sizeof(Entry);
-  if constexpr (Count > 4 * vector_entries) {
-    const uint64_t is_upper = high_bits[__builtin_ctzl(Count / vector_entries) - 1];
-    const __m512i lower = look_up<Count / 2>(table, indices, high_bits);
-    const __m512i upper = look_up<Count / 2>(table + Count / 2, indices, high_bits);
-    return sizeof(Entry) == 1 ? _mm512_mask_blend_epi8(is_upper, lower, upper)
-                              : _mm512_mask_blend_epi16(is_upper, lower, upper);
+// A permutation looks up 64 bytes of a table. The higher bits of the offsets, as masks, choose between those.
+template <size_t TableBytes>
+STRATA_INLINE __m512i look_up(const uint8_t* table, Words offsets, const __mmask64* high_bits) {
+  if constexpr (TableBytes > 256) {
+    return _mm512_mask_blend_epi8(high_bits[__builtin_ctzl(TableBytes / 128)],
+                                  look_up<TableBytes / 2>(table, offsets, high_bits),
+                                  look_up<TableBytes / 2>(table + TableBytes / 2, offsets, high_bits));
   } else {
-    const uint64_t masks[4]{~uint64_t{0}, high_bits[0], high_bits[1], high_bits[0] & high_bits[1]};
+    const __mmask64 masks[4]{~__mmask64{0}, high_bits[0], high_bits[1], _kand_mask64(high_bits[0], high_bits[1])};
     __m512i found{};
     for (size_t i = 0; i < 4; ++i) {
-      const auto entries = load_as<__m512i>(table + i * vector_entries);
-      found = sizeof(Entry) == 1 ? _mm512_mask_permutexvar_epi8(found, masks[i], indices, entries)
-                                 : _mm512_mask_permutexvar_epi16(found, masks[i], indices, entries);
+      found = _mm512_mask_permutexvar_epi8(found, masks[i], as<__m512i>(offsets), load_as<__m512i>(table + 64 * i));
     }
     return found;
   }
@@ -77,16 +72,21 @@ STRATA_INLINE __m512i look_up(const Entry* table, __m512i indices, const uint64_
 
 template <size_t Count>
 STRATA_INLINE Words look_up_pairs(const uint16_t (&table)[Count], Words indices) {
-  uint64_t high_bits[6];
-  for (int i = 0; i < 6; ++i) high_bits[i] = _mm512_movepi16_mask(as<__m512i>(indices << (10 - i)));
-  return as<Words>(look_up<Count>(table, as<__m512i>(indices), high_bits));
+  const auto in_both_bytes = [](Words halves) {
+    return as<Words>(shuffle(as<Bytes>(halves), as<Bytes>(lane_numbers() % 4 * 0x04040404 + 0x02020000)));
+  };
+  const Words upper = in_both_bytes(indices >> 3);
+  __mmask64 high_bits[6];
+  for (int i = 0; i < 6; ++i) high_bits[i] = _mm512_movepi8_mask(as<__m512i>(upper << (5 - i)));
+  const Words offsets = in_both_bytes(indices + indices) | 0x01000100;
+  return as<Words>(look_up<2 * Count>(reinterpret_cast<const uint8_t*>(table), offsets, high_bits));
 }
 
 template <size_t Count>
 STRATA_INLINE Words look_up_bytes(const uint8_t (&table)[Count], Words indices, uint64_t ninth_bits) {
-  const uint64_t high_bits[]{_mm512_movepi8_mask(as<__m512i>(indices << 1)), _mm512_movepi8_mask(as<__m512i>(indices)),
-                             ninth_bits};
-  return as<Words>(look_up<Count>(table, as<__m512i>(indices), high_bits));
+  const __mmask64 high_bits[]{_mm512_movepi8_mask(as<__m512i>(indices << 1)), _mm512_movepi8_mask(as<__m512i>(indices)),
+                              ninth_bits};
+  return as<Words>(look_up<Count>(table, indices, high_bits));
 }
 
 template <ByteSources Sources>

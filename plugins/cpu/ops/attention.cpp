@@ -222,7 +222,9 @@ class Attention {
 
 }  // namespace
 
-size_t scratch_bytes(const strata_op_index_select& op, const Frame& frame) { return measure<SelectScratch>(op, frame); }
+size_t scratch_bytes(const strata_op_index_select& op, const sdk::Program& program) {
+  return measure<SelectScratch>(op, program);
+}
 
 void run(const strata_op_index_select& op, const Frame& frame, const Context& context) {
   const Floats query = frame.floats(op.query);
@@ -254,7 +256,9 @@ void run(const strata_op_index_select& op, const Frame& frame, const Context& co
   }
 }
 
-size_t scratch_bytes(const strata_op_attention& op, const Frame& frame) { return measure<AttentionScratch>(op, frame); }
+size_t scratch_bytes(const strata_op_attention& op, const sdk::Program& program) {
+  return measure<AttentionScratch>(op, program);
+}
 
 void run(const strata_op_attention& op, const Frame& frame, const Context& context) {
   const size_t group_heads = frame.floats(op.query).columns / op.keys.head_width / op.keys.heads;

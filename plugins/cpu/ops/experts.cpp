@@ -71,7 +71,9 @@ void compute_batch(const strata_op_experts& op, const Frame& frame, const Contex
 
 }  // namespace
 
-size_t scratch_bytes(const strata_op_experts& op, const Frame& frame) { return measure<ExpertScratch>(op, frame); }
+size_t scratch_bytes(const strata_op_experts& op, const sdk::Program& program) {
+  return measure<ExpertScratch>(op, program);
+}
 
 void run(const strata_op_experts& op, const Frame& frame, const Context& context) {
   if (!reference::begin_experts(op, frame)) return;

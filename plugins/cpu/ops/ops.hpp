@@ -1,6 +1,7 @@
 // Each op, as loops that the pool shares and the kernels fill. Ops not named here run as the reference defines them.
 #pragma once
 
+#include <strata/program.hpp>
 #include <strata/reference/ops.hpp>
 
 #include "plugins/cpu/kernels/kernels.hpp"
@@ -12,6 +13,7 @@ using reference::Frame;
 using Floats = reference::Matrix<float>;
 
 struct Context {
+  const sdk::Program& program;
   Pool& pool;
   const Kernels& kernels;
   std::byte* scratch;  // as much as the op's scratch_bytes
@@ -37,23 +39,22 @@ class Arena {
 };
 
 // The size of a struct of arrays whose constructor takes them from an arena.
-template <class Scratch, class Op>
-size_t measure(const Op& op, const Frame& frame) {
+template <class Scratch, class Op, class... More>
+size_t measure(const Op& op, const sdk::Program& program, More... more) {
   Arena arena;
-  [[maybe_unused]] const Scratch arrays(arena, op, frame);
+  [[maybe_unused]] const Scratch arrays(arena, op, Frame{program.settings, program.values()}, more...);
   return arena.bytes();
 }
 
-// The frame has shapes only.
 template <class Op>
-size_t scratch_bytes(const Op& /*op*/, const Frame& /*frame*/) {
+size_t scratch_bytes(const Op& /*op*/, const sdk::Program& /*program*/) {
   return 0;
 }
-size_t scratch_bytes(const strata_op_matmul& op, const Frame& frame);
-size_t scratch_bytes(const strata_op_hc_read& op, const Frame& frame);
-size_t scratch_bytes(const strata_op_index_select& op, const Frame& frame);
-size_t scratch_bytes(const strata_op_attention& op, const Frame& frame);
-size_t scratch_bytes(const strata_op_experts& op, const Frame& frame);
+size_t scratch_bytes(const strata_op_matmul& op, const sdk::Program& program);
+size_t scratch_bytes(const strata_op_hc_read& op, const sdk::Program& program);
+size_t scratch_bytes(const strata_op_index_select& op, const sdk::Program& program);
+size_t scratch_bytes(const strata_op_attention& op, const sdk::Program& program);
+size_t scratch_bytes(const strata_op_experts& op, const sdk::Program& program);
 
 template <class Op>
 void run(const Op& op, const Frame& frame, const Context& /*context*/) {

@@ -1,6 +1,8 @@
 #include "plugins/cpu/ops/products.hpp"
 
 #include <array>
+#include <cmath>
+#include <limits>
 #include <strata/reference/math.hpp>
 
 namespace strata::cpu {
@@ -9,6 +11,7 @@ namespace {
 // A block's inputs should stay in the caches while all weights pass.
 constexpr size_t matmul_block_rows = 512;
 constexpr size_t mixer_block_rows = 128;
+constexpr size_t split_block_rows = 24;
 
 // A product's outputs are dealt out in steps. Their cost is that of streaming the weights plus the arithmetic.
 struct Steps {
@@ -48,13 +51,36 @@ class DenseProducts {
 // Each run of a row counts as a row.
 Floats as_runs(Floats matrix, size_t width) { return {matrix.data, matrix.rows * matrix.columns / width, width}; }
 
+// A rounded product whose result leaves the program, such as the logits, gets twice the precision: no later step
+// averages its error away. Each row is multiplied as two, its rounded values and what rounding lost.
+bool is_split(const strata_op_matmul& op, const sdk::Program& program) {
+  return !program.is_exact() && sdk::is_quantised(program.value(op.weight).type) &&
+         program.value(op.out).data != nullptr;
+}
+
+void split_row(std::span<const float> x, std::span<float> coarse, std::span<float> rest) {
+  for (size_t first = 0; first < x.size(); first += 32) {
+    float step = std::numeric_limits<float>::min();
+    for (const float value : x.subspan(first, 32)) step = std::max(step, std::abs(value) / 127);
+    for (size_t i = first; i < first + 32; ++i) {
+      coarse[i] = std::rint(x[i] / step) * step;
+      rest[i] = x[i] - coarse[i];
+    }
+  }
+}
+
 struct MatmulScratch {
+  size_t block_rows;
+  Floats split_x;  // two rows for each of a block, if it is split
+  Floats split_out;
   Operand x;
 
-  MatmulScratch(Arena& arena, const strata_op_matmul& op, const Frame& frame)
-      : x(arena, frame, frame.weights(op.weight).type,
-          std::min(matmul_block_rows, as_runs(frame.floats(op.x), frame.weights(op.weight).columns).rows),
-          frame.weights(op.weight).columns) {}
+  MatmulScratch(Arena& arena, const strata_op_matmul& op, const Frame& frame, bool splits)
+      : block_rows(std::min(splits ? split_block_rows : matmul_block_rows,
+                            as_runs(frame.floats(op.x), frame.weights(op.weight).columns).rows)),
+        split_x(arena.floats(splits ? 2 * block_rows : 0, frame.weights(op.weight).columns)),
+        split_out(arena.floats(split_x.rows, frame.weights(op.weight).rows)),
+        x(arena, frame, frame.weights(op.weight).type, std::max(block_rows, split_x.rows), split_x.columns) {}
 };
 
 struct MixerScratch {
@@ -131,24 +157,43 @@ void multiply(const Context& context, std::span<const Product> products) {
   });
 }
 
-size_t scratch_bytes(const strata_op_matmul& op, const Frame& frame) { return measure<MatmulScratch>(op, frame); }
+size_t scratch_bytes(const strata_op_matmul& op, const sdk::Program& program) {
+  return measure<MatmulScratch>(op, program, is_split(op, program));
+}
 
 void run(const strata_op_matmul& op, const Frame& frame, const Context& context) {
+  const bool splits = is_split(op, context.program);
   Arena arena(context.scratch);
-  MatmulScratch scratch(arena, op, frame);
+  MatmulScratch scratch(arena, op, frame, splits);
   const reference::Weights weights = frame.weights(op.weight);
   const Floats x = as_runs(frame.floats(op.x), weights.columns);
   const Floats out = as_runs(frame.floats(op.out), weights.rows);
   DenseProducts products;
-  for (size_t first = 0; first < x.rows; first += matmul_block_rows) {
-    const size_t rows = std::min(matmul_block_rows, x.rows - first);
-    scratch.x.set(context, slice(x, first, rows));
-    products.add(scratch.x, weights, slice(out, first, rows));
+  const auto multiply_block = [&](Floats from, Floats to) {
+    scratch.x.set(context, from);
+    products.add(scratch.x, weights, to);
     products.run(context);
+  };
+  for (size_t first = 0; first < x.rows; first += scratch.block_rows) {
+    const size_t rows = std::min(scratch.block_rows, x.rows - first);
+    if (!splits) {
+      multiply_block(slice(x, first, rows), slice(out, first, rows));
+      continue;
+    }
+    context.pool.for_each(rows, 8 * x.columns, [&](size_t t) {
+      split_row(x[first + t], scratch.split_x[2 * t], scratch.split_x[2 * t + 1]);
+    });
+    multiply_block(slice(scratch.split_x, 0, 2 * rows), slice(scratch.split_out, 0, 2 * rows));
+    context.pool.for_each(rows, out.columns, [&](size_t t) {
+      context.kernels.combine(1, scratch.split_out[2 * t].data(), 1, scratch.split_out[2 * t + 1].data(), out.columns,
+                              out[first + t].data());
+    });
   }
 }
 
-size_t scratch_bytes(const strata_op_hc_read& op, const Frame& frame) { return measure<MixerScratch>(op, frame); }
+size_t scratch_bytes(const strata_op_hc_read& op, const sdk::Program& program) {
+  return measure<MixerScratch>(op, program);
+}
 
 void run(const strata_op_hc_read& op, const Frame& frame, const Context& context) {
   Arena arena(context.scratch);

@@ -19,6 +19,9 @@ struct Result {
   std::string name;  // such as "matmul/Q4_K/rows=5/rounded"
   Outcome outcome = Outcome::passed;
   std::string detail;  // what differs and by how much, or what was declined
+  // From time_plugin: the time of one launch, and the memory that it must read or write at the least.
+  double seconds = 0;
+  uint64_t bytes = 0;
 };
 
 struct Options {
@@ -37,5 +40,9 @@ bool passes_filter(const std::string& name, const std::string& filter);
 
 // Runs every case, whatever fails. Throws sdk::Error if the device cannot be opened.
 std::vector<Result> check_plugin(const strata_plugin& plugin, const Options& options);
+
+// Times each op at the shapes of Qwen3.8-Flash-Next, without checking it. The launches repeat on the same data, so
+// operands that fit in a cache come from there.
+std::vector<Result> time_plugin(const strata_plugin& plugin, const Options& options);
 
 }  // namespace strata::conformance

@@ -17,8 +17,11 @@ class Interpreter {
   Interpreter(sdk::Program program, std::span<std::byte> workspace);
 
   void run(size_t segment, uint32_t wave = 0) const;
+  void run_op(size_t index, uint32_t wave) const;
 
   [[nodiscard]] const sdk::Program& program() const { return program_; }
+  // Temporaries have their addresses here.
+  [[nodiscard]] std::span<const strata_value> values() const { return values_; }
   // For running op `index` some other way.
   [[nodiscard]] Frame frame(size_t index, uint32_t wave) const;
 
