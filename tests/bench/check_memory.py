@@ -76,6 +76,7 @@ class Strata:
         with tempfile.TemporaryDirectory() as folder:
             out = Path(folder) / "logits.f32"
             command = self.command("logits", "--tokens-file", "-", "--last", 32, "--out", out, *flags)
+            command = without_flag(command, "--spec")
             subprocess.run(command, input=",".join(map(str, tokens)), text=True, check=True)
             return np.fromfile(out, np.float32).reshape(32, -1)
 
