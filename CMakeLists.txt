@@ -1,20 +1,27 @@
 cmake_minimum_required(VERSION 3.22)
 project(Strata VERSION 0.1.0 LANGUAGES C CXX)
 
+option(STRATA_RUNTIME "Build the strata program; without it, only the SDK and the plugins, which need no libraries" ON)
 option(STRATA_TESTS "Build the tests" ON)
 option(STRATA_REQUIRE_ALL_PLUGINS "Fail when a GPU toolkit is missing, instead of leaving its plugin out" OFF)
 option(STRATA_CUDA "Build the CUDA plugin if its toolkit is installed" ON)
 option(STRATA_HIP "Build the HIP plugin if its toolkit is installed" ON)
+option(STRATA_STATIC_CXX "Link the C++ library statically, so that the result runs on other systems" OFF)
 set(STRATA_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined or thread")
 
 include(cmake/Compiler.cmake)
-include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(sdk)
 strata_add_folders(plugins)
+if(NOT STRATA_RUNTIME)
+  return()
+endif()
+
+include(cmake/Dependencies.cmake)
 strata_add_folders(runtime)
 strata_group_folders(product)
+include(cmake/Package.cmake)
 if(STRATA_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -37,6 +37,11 @@ if(is_ci_compiler)
   add_compile_options(-Wno-restrict)  # GCC 12 sees overlaps in std::string that are not there (its bug 105329)
 endif()
 
+find_package(Threads REQUIRED)
+if(STRATA_STATIC_CXX)
+  add_link_options(-static-libstdc++ -static-libgcc)
+endif()
+
 if(STRATA_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
   add_compile_options(-fsanitize=${STRATA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

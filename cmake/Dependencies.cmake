@@ -1,5 +1,4 @@
 # Third-party libraries. All but libcurl are header-only or linked statically, so the binary travels.
-find_package(Threads REQUIRED)
 
 # Defines the target strata::NAME from a header and, optionally, a library.
 function(strata_find name package header)
@@ -11,6 +10,7 @@ function(strata_find name package header)
   if(NOT STRATA_${name}_INCLUDE_DIR OR (arg_LIBRARY AND NOT STRATA_${name}_LIBRARY))
     message(FATAL_ERROR "${name} was not found. Install it (Debian and Ubuntu: ${package}), or use scripts/run.")
   endif()
+  set_property(GLOBAL APPEND PROPERTY STRATA_THIRD_PARTY_PACKAGES ${package})
   add_library(strata::${name} INTERFACE IMPORTED GLOBAL)
   target_include_directories(strata::${name} INTERFACE ${STRATA_${name}_INCLUDE_DIR})
   target_compile_definitions(strata::${name} INTERFACE ${arg_DEFINE})

@@ -4,19 +4,45 @@ endif()
 include(../gpu/sources.cmake)
 
 set(STRATA_HIP_ARCHITECTURES gfx1030 CACHE STRING "AMD architectures to compile for")
+set(STRATA_ROCM "" CACHE PATH "The ROCm to build against, such as /opt/rocm-6.3.3. Empty: the first that is found")
 
-find_program(STRATA_HIPCC hipcc HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES bin)
-find_library(STRATA_HIP_RUNTIME amdhip64 HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES lib)
-if(NOT STRATA_HIPCC OR NOT STRATA_HIP_RUNTIME)
+# Headers, library and compiler must be of one release, so all are looked for in one folder.
+set(candidates ${STRATA_ROCM})
+if(NOT candidates)
+  find_program(hipcc_on_path hipcc NO_CACHE)
+  string(REGEX REPLACE "/bin/hipcc$" "" beside_hipcc ${hipcc_on_path})
+  set(candidates $ENV{ROCM_PATH} /opt/rocm ${beside_hipcc} /usr)
+endif()
+find_path(rocm include/hip/hip_version.h PATHS ${candidates} NO_DEFAULT_PATH NO_CACHE)
+if(rocm)
+  file(STRINGS ${rocm}/include/hip/hip_version.h defines REGEX "define HIP_VERSION_(MAJOR|MINOR)")
+  string(REGEX REPLACE ".*MAJOR +([0-9]+).*MINOR +([0-9]+).*" "\\1.\\2" version "${defines}")
+  find_library(runtime amdhip64 PATHS ${rocm}/lib ${rocm}/lib64 ${rocm}/lib/${CMAKE_LIBRARY_ARCHITECTURE}
+    NO_DEFAULT_PATH NO_CACHE)
+  find_program(compiler hipcc PATHS ${rocm}/bin NO_DEFAULT_PATH NO_CACHE)
+endif()
+if(rocm AND NOT compiler AND EXISTS ${rocm}/lib/amdgcn/bitcode)  # as conda-forge lays it out, with no compiler
+  find_program(compiler clang++-19 NO_CACHE)
+  set(flags --rocm-path=${rocm} --hip-version=${version}.0 --rocm-device-lib-path=${rocm}/lib/amdgcn/bitcode)
+endif()
+if(NOT compiler OR NOT runtime)
   strata_skip_plugin(HIP "For AMD cards, install ROCm (Debian and Ubuntu: hipcc libamdhip64-dev rocm-device-libs).")
   return()
 endif()
+message(STATUS "The HIP plugin is built against HIP ${version} in ${rocm}")
 
-list(TRANSFORM STRATA_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE flags)
+if(NOT rocm MATCHES "^(/usr)?/?$")
+  list(APPEND flags -isystem ${rocm}/include)  # ahead of the distribution's HIP headers, if it has some too
+endif()
+foreach(architecture IN LISTS STRATA_HIP_ARCHITECTURES)
+  list(APPEND flags --offload-arch=${architecture})
+endforeach()
 if(STRATA_WERROR)
   list(APPEND flags -Werror)
 endif()
-strata_gpu_plugin(hip ${STRATA_HIPCC} -x hip -O2 ${flags} -fPIC -fvisibility=hidden
+strata_gpu_plugin(hip ${compiler} -x hip -O2 ${flags} -fPIC -fvisibility=hidden
   -Wall -Wextra -Wno-missing-field-initializers -Wno-unused-command-line-argument
-  -Wno-pass-failed)  # unrolling by a count is a hint, which a loop with a shuffle in it may decline
-target_link_libraries(strata_hip_plugin PRIVATE ${STRATA_HIP_RUNTIME})
+  -Wno-deprecated-declarations  # newer clangs find one inside libstdc++ 12's stable_sort
+  -Wno-pass-failed)             # unrolling by a count is a hint, which a loop with a shuffle in it may decline
+target_link_libraries(strata_hip_plugin PRIVATE ${runtime})
+set_target_properties(strata_hip_plugin PROPERTIES INSTALL_RPATH /opt/rocm/lib)

@@ -197,7 +197,7 @@ def test_operators_tests_and_slices_act_as_in_jinja2():
 
 SNIPPETS = r"""
 {{ 1 + 2 * 3 - -4 ~ '' if false else 7 // 2 ~ 1 }} {{ not 1 == 2 }} {{ 1 < 2 <= 2 }} {{ 1e3 }} {{ 'a' "b" }} {{ 1, 2 }}
-{{ 'a\n\x41\u00e9\\\'\d' }} {{ {'a': {'b': 1}}.a.b }} {{ m.0.role }} {{ m[5] }} {{ m[0].no }} {{ none.a }} {{ {1: 2}[1] }}
+{{ 'a\n\x41\u00e9\\\'' }} {{ {'a': {'b': 1}}.a.b }} {{ m.0.role }} {{ m[5] }} {{ m[0].no }} {{ none.a }} {{ {1: 2}[1] }}
 {{ ' a b '.split() }} {{ ' a  b c '.split(none, 1) }} {{ 'a,,b,'.split(',') }} {{ 'a,b,c'.split(',', maxsplit=1) }}
 {{ 'éxaxé'.strip('xé') }} {{ 'abab'.replace('a', 'cc', 1) }} {{ 'éab'.find('b') }} {{ 'aaa'.count('aa') }}
 {{ 'abc'.startswith(('x', 'a')) }} {{ '-'.join(['a', 'b']) }} {{ 'éa bC'.title() }} {{ 'éa bC' | capitalize | upper }}

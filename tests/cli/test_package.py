@@ -1,0 +1,46 @@
+"""The tarball and the .deb that CPack makes of this build work away from it."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from harness import BUILD, fixture_case, read_logits
+
+
+def output(*arguments, **options):
+    done = subprocess.run(list(map(str, arguments)), capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module", params=["TGZ", "DEB"])
+def prefix(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("package")
+    output("cpack", "-G", request.param, "-B", folder / "made", cwd=BUILD)
+    if request.param == "DEB":
+        output("dpkg-deb", "--extract", *folder.glob("made/*.deb"), folder / "root")
+        return folder / "root/usr"
+    unpacked = folder / "a folder"
+    unpacked.mkdir()
+    output("tar", "--extract", "--strip-components=1", "--file", *folder.glob("made/*.tar.gz"), "--directory", unpacked)
+    return unpacked
+
+
+def test_the_program_runs_a_model_on_its_own_plugins(prefix, tmp_path):
+    plugins = sorted(prefix.glob("lib/strata/*.so"))
+    assert [path.name for path in plugins] == sorted(path.name for path in BUILD.glob("lib/strata/*.so"))
+    for binary in [prefix / "bin/strata", *plugins]:
+        assert str(BUILD) not in output("readelf", "--dynamic", binary)
+
+    model, ids, expected = fixture_case("tiny-qwen4exp")
+    flags = ["--backend", "cpu", "--pool-workers", 1, "--precision", "f32"]
+    output(prefix / "bin/strata", "logits", model, "--tokens", ids, "--out", "out.f32", *flags, cwd=tmp_path)
+    assert np.abs(read_logits(tmp_path / "out.f32") - expected).max() <= 2e-4
+
+
+def test_the_shipped_sources_configure_alone_and_name_a_missing_toolkit(prefix, tmp_path):
+    output("cmake", "-S", prefix / "share/strata/source", "-B", tmp_path / "build", "-DSTRATA_RUNTIME=OFF")
+    command = [prefix / "bin/strata-build-plugin", "hip", tmp_path / "plugins", f"-DSTRATA_ROCM={tmp_path}"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode != 0
+    assert "For AMD cards, install ROCm" in " ".join(done.stderr.split())
