@@ -13,7 +13,7 @@ Device::Device(Plugin plugin, uint32_t index, const PluginOptions& options) {
   strata_device* device = nullptr;
   plugin.call(&strata_plugin::open_device, index, lent.data(), static_cast<uint32_t>(lent.size()), &device);
   Handle<strata_device> handle(device, plugin.table().close_device);
-  open_ = std::make_shared<const Open>(Open{std::move(plugin), info, std::move(handle)});
+  open_ = std::make_shared<const Open>(Open{std::move(plugin), index, info, std::move(handle)});
 }
 
 strata_memory_info Device::query_memory(uint64_t bytes_to_pin) const {

@@ -24,6 +24,7 @@ class Device {
   Device(Plugin plugin, uint32_t index, const PluginOptions& options = {});
 
   [[nodiscard]] const Plugin& plugin() const { return open_->plugin; }
+  [[nodiscard]] uint32_t index() const { return open_->index; }
   [[nodiscard]] strata_device* handle() const { return open_->handle.get(); }
   [[nodiscard]] const strata_device_info& info() const { return open_->info; }
   [[nodiscard]] bool is_host() const { return (info().flags & STRATA_DEVICE_IS_HOST) != 0; }
@@ -32,6 +33,7 @@ class Device {
  private:
   struct Open {
     Plugin plugin;
+    uint32_t index;
     strata_device_info info;
     Handle<strata_device> handle;
   };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 #include <stdexcept>
 #include <string_view>
@@ -116,6 +117,19 @@ std::vector<Candidate> find_candidates(std::span<const fs::path> folders, const 
   return candidates;
 }
 
+void name_device(DeviceRequest& request, const std::string& name) {
+  const size_t colon = std::min(name.find(':'), name.size());
+  const std::string digits = colon < name.size() ? name.substr(colon + 1) : "0";
+  uint32_t index = 0;
+  const auto parsed = std::from_chars(digits.data(), digits.data() + digits.size(), index);
+  request.backend = name.substr(0, colon);
+  if (request.backend.empty() || request.backend == "auto" || parsed.ec != std::errc{} || *parsed.ptr != '\0') {
+    throw std::runtime_error(
+        fmt::format("{:?} names no device; write BACKEND or BACKEND:NUMBER, as `strata devices` lists them", name));
+  }
+  request.index = index;
+}
+
 Device open_best_device(const DeviceRequest& request, const std::function<void(const std::string&)>& announce) {
   std::vector<Candidate> candidates = find_candidates(request.plugin_dirs, request.backend);
   if (candidates.empty()) {
@@ -123,6 +137,13 @@ Device open_best_device(const DeviceRequest& request, const std::function<void(c
         fmt::format("there is no libstrata_{}.so in {}; install it, or name its folder with "
                     "--plugin-dir (`strata devices` lists what is there)",
                     request.backend == "auto" ? "*" : request.backend, installed_plugin_dir().string()));
+  }
+  if (request.index) {
+    std::erase_if(candidates, [&](const Candidate& other) { return other.index && other.index != request.index; });
+    if (candidates.empty()) {
+      throw std::runtime_error(fmt::format("there is no device {}:{}; `strata devices` lists those that there are",
+                                           request.backend, *request.index));
+    }
   }
   std::optional<Device> device;
   for (auto candidate = candidates.begin(); !device && candidate != candidates.end(); ++candidate) {

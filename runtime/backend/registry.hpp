@@ -39,7 +39,11 @@ struct DeviceRequest {
   std::vector<std::filesystem::path> plugin_dirs;
   std::map<std::string, PluginOptions> options;  // by plugin name
   Requirements requirements;
+  std::optional<uint32_t> index;  // of the backend's devices
 };
+
+// Sets `backend` and `index` from a name such as "cpu" or "example:1". Throws if it is of neither form.
+void name_device(DeviceRequest& request, const std::string& name);
 
 // Opens the best device that meets the request, or throws with the reason against each. When "auto" ends up on the
 // host's processor, `announce` hears why.

@@ -20,7 +20,9 @@ std::unique_ptr<engine::Engine> load_engine(const engine::Options& options) {
           }};
   auto engine = std::make_unique<engine::Engine>(options, observer);
   progress->clear();
-  if (engine->plan().reads_files) tell_user(ram_coverage(engine->plan()));
+  for (const plan::MemoryPlan* plan : engine->plans()) {
+    if (plan->reads_files) tell_user(ram_coverage(*plan));
+  }
   return engine;
 }
 

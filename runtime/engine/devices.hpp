@@ -1,21 +1,24 @@
 // Opens the devices that a model runs on, and plans their memory.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <vector>
 
-#include "runtime/engine/blueprint.hpp"
+#include "runtime/engine/stage_blueprint.hpp"
 
 namespace strata::engine {
 
 // A stage before anything is allocated.
 struct StagePlan {
+  std::shared_ptr<const StageBlueprint> blueprint;
   backend::Device device;
   std::optional<backend::Device> worker;  // computes missed experts; none if there can be no misses
-  FixedLayout fixed;
+  std::optional<backend::Device> helper;
   plan::MemoryPlan memory;
 };
 
-// Takes the best device that the options allow and that can run the model.
-StagePlan plan_stage(const Blueprint& blueprint, const Observer& observer);
+// One stage for each device that the options name, or else on the best one that can run the model.
+std::vector<StagePlan> plan_stages(const Blueprint& blueprint, const Observer& observer);
 
 }  // namespace strata::engine

@@ -10,10 +10,10 @@ namespace strata::engine {
 DraftChain::DraftChain(const Home& home, bool in_place)
     : home_(home),
       row_bytes_(home.blueprint.residual_row_bytes()),
-      skipped_tokens_(home.blueprint.options.drafts.norm == model::DraftNorm::whole ? 1 : 0),
+      skipped_tokens_(home.blueprint.whole.options.drafts.norm == model::DraftNorm::whole ? 1 : 0),
       embedding_(home.blueprint.model.embedding.data),
       staging_(home.device, STRATA_MEMORY_PINNED, sizeof(Staging)),
-      cell_staging_(home.device, STRATA_MEMORY_PINNED, home.blueprint.slot_count * sizeof(DraftCellInputs)) {
+      cell_staging_(home.device, STRATA_MEMORY_PINNED, home.blueprint.whole.slot_count * sizeof(DraftCellInputs)) {
   if (!in_place || reinterpret_cast<uintptr_t>(embedding_) % 16 != 0) {
     const auto table = home.blueprint.model.embedding.bytes();
     pinned_embedding_ = backend::Buffer(home.device, STRATA_MEMORY_PINNED, table.size());
@@ -66,8 +66,9 @@ void DraftChain::upload_cell_inputs(const Feed& feed) {
 
 sdk::Program DraftChain::lower_cells(uint32_t rows, const void* residual) const {
   const auto* on_device = reinterpret_cast<const std::byte*>(cell_inputs());
-  return home_.lowering.draft_cells({.rows = rows, .position_limit = home_.blueprint.max_context, .inputs = on_device},
-                                    inputs(on_device + offsetof(DraftCellInputs, tokens), residual));
+  return home_.lowering.draft_cells(
+      {.rows = rows, .position_limit = home_.blueprint.whole.max_context, .inputs = on_device},
+      inputs(on_device + offsetof(DraftCellInputs, tokens), residual));
 }
 
 Guesses DraftChain::guess(state::Slot slot, uint32_t cells, Token next, uint32_t depth) {
@@ -80,7 +81,7 @@ Guesses DraftChain::guess(state::Slot slot, uint32_t cells, Token next, uint32_t
 
 void DraftChain::begin(state::Slot slot, uint32_t cells, uint32_t depth) {
   home_.sequences.reserve(slot, cells + depth);
-  chain_position_limit_ = home_.blueprint.window_position_limit(cells + depth);
+  chain_position_limit_ = home_.blueprint.whole.window_position_limit(cells + depth);
   for (uint32_t link = 0; link < depth; ++link) {
     staging().chain_sequences.at(link) = home_.sequences.describe(slot, 0, 1, cells + link - skipped_tokens_);
   }
@@ -112,7 +113,7 @@ DraftCellInputs* DraftChain::cell_inputs() const {
 }
 
 model::DraftInputs DraftChain::inputs(const void* tokens, const void* residual) const {
-  return {home_.blueprint.options.drafts.norm, embedding_, tokens, residual};
+  return {home_.blueprint.whole.options.drafts.norm, embedding_, tokens, residual};
 }
 
 }  // namespace strata::engine

@@ -4,9 +4,9 @@
 #include <array>
 #include <span>
 
-#include "runtime/engine/blueprint.hpp"
 #include "runtime/engine/input_packer.hpp"
 #include "runtime/engine/program_cache.hpp"
+#include "runtime/engine/stage_blueprint.hpp"
 
 namespace strata::engine {
 
@@ -20,7 +20,7 @@ class DraftChain {
  public:
   // What it shares with its stage, all of which must outlive it.
   struct Home {
-    const Blueprint& blueprint;
+    const StageBlueprint& blueprint;
     const backend::Device& device;
     const model::Lowering& lowering;
     backend::Queue& queue;

@@ -37,14 +37,23 @@ const Blueprint& with_warnings_told(const Blueprint& blueprint, const Observer& 
   return blueprint;
 }
 
-Description describe(const Blueprint& blueprint, const Stage& stage) {
+Description describe(const Blueprint& blueprint, const Runner& runner) {
+  std::string backends;
+  std::string device_names;
+  bool uses_mailbox = false;
+  for (const auto& stage : runner.stages()) {
+    const char* separator = backends.empty() ? "" : " + ";
+    backends += separator + stage->device().plugin().name();
+    device_names.append(separator).append(stage->device().info().name);
+    uses_mailbox = uses_mailbox || stage->tiers().uses_mailbox();
+  }
   return {.architecture = blueprint.model.config.architecture,
-          .backend = stage.device().plugin().name(),
-          .device_name = stage.device().info().name,
+          .backend = backends,
+          .device_name = device_names,
           .vocabulary_size = blueprint.model.config.vocabulary_size,
           .max_context = blueprint.max_context,
           .parallel = blueprint.slot_count,
-          .uses_mailbox = stage.tiers().uses_mailbox(),
+          .uses_mailbox = uses_mailbox,
           .draft_head = blueprint.draft_file ? blueprint.draft_file->path() : "",
           .default_sampling = file_sampling(blueprint.file.metadata())};
 }
@@ -80,7 +89,7 @@ class Engine::Implementation {
       : blueprint(options),
         tokenizer(blueprint.file.metadata()),
         runner(with_warnings_told(blueprint, observer), observer),
-        description(describe(blueprint, runner.last_stage())),
+        description(describe(blueprint, runner)),
         notice_(observer.notice),
         scheduler_(blueprint, tokenizer, runner, observer) {
     publish({});
@@ -167,10 +176,14 @@ class Engine::Implementation {
     for (state::Slot slot = 0; slot < blueprint.slot_count; ++slot) {
       statistics_.kv_cells += static_cast<uint32_t>(runner.tokens(slot).size());
     }
-    const plan::MemoryPlan& plan = runner.last_stage().tiers().plan();
-    const uint32_t pages = plan.kv_grows ? runner.last_stage().sequences().arena_pages() : plan.max_kv_pages;
-    statistics_.prompt_chunk_tokens = plan.next_chunk_rows(pages * model::page_cells, plan.largest_chunk_rows());
-    statistics_.expert_cache_bytes = plan.bytes_of(plan.free_slots(pages, 0));
+    statistics_.prompt_chunk_tokens = UINT32_MAX;
+    for (const auto& stage : runner.stages()) {
+      const plan::MemoryPlan& plan = stage->tiers().plan();
+      const uint32_t pages = plan.kv_grows ? stage->sequences().arena_pages() : plan.max_kv_pages;
+      statistics_.prompt_chunk_tokens = std::min(
+          statistics_.prompt_chunk_tokens, plan.next_chunk_rows(pages * model::page_cells, plan.largest_chunk_rows()));
+      statistics_.expert_cache_bytes += plan.bytes_of(plan.free_slots(pages, 0));
+    }
   }
 
   std::function<void(const std::string&)> notice_;
@@ -193,8 +206,13 @@ Engine::~Engine() = default;
 const Description& Engine::description() const { return implementation_->description; }
 const gguf::ModelFile& Engine::file() const { return implementation_->blueprint.file; }
 const text::Tokenizer& Engine::tokenizer() const { return implementation_->tokenizer; }
-const plan::MemoryPlan& Engine::plan() const { return implementation_->runner.last_stage().tiers().plan(); }
 Statistics Engine::statistics() const { return implementation_->statistics(); }
+
+std::vector<const plan::MemoryPlan*> Engine::plans() const {
+  std::vector<const plan::MemoryPlan*> plans;
+  for (const auto& stage : implementation_->runner.stages()) plans.push_back(&stage->tiers().plan());
+  return plans;
+}
 
 void Engine::check(const Request& request) const {
   check_tokens(request.prompt, 1, description());

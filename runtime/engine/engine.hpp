@@ -11,7 +11,7 @@
 #include "runtime/engine/request.hpp"
 #include "runtime/experts/counters.hpp"
 #include "runtime/experts/occupancy.hpp"
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/stages.hpp"
 
 namespace strata::gguf {
 class ModelFile;
@@ -25,7 +25,7 @@ namespace strata::engine {
 // What was loaded. It never changes.
 struct Description {
   std::string architecture;
-  std::string backend;
+  std::string backend;  // with several stages, this and the next are joined by " + "
   std::string device_name;
   uint32_t vocabulary_size = 0;
   uint32_t max_context = 0;
@@ -73,7 +73,7 @@ class Engine {
   [[nodiscard]] const Description& description() const;
   [[nodiscard]] const gguf::ModelFile& file() const;
   [[nodiscard]] const text::Tokenizer& tokenizer() const;
-  [[nodiscard]] const plan::MemoryPlan& plan() const;
+  [[nodiscard]] std::vector<const plan::MemoryPlan*> plans() const;  // by stage
   // Does not wait for a running request.
   [[nodiscard]] Statistics statistics() const;
 
@@ -88,9 +88,9 @@ class Engine {
   std::unique_ptr<Implementation> implementation_;
 };
 
-// The plan that an Engine would follow, made without loading weights. With a device cap it needs no such device: where
+// The plans that an Engine would follow, made without loading weights. With a device cap it needs no such device: where
 // no card works, it is for a card of that size. `host_memory_bytes` stands in for this machine's free RAM.
-plan::MemoryPlan make_plan(const Options& options, std::optional<uint64_t> host_memory_bytes = {},
-                           const Observer& observer = {});
+std::vector<plan::Stage> make_plans(const Options& options, std::optional<uint64_t> host_memory_bytes = {},
+                                    const Observer& observer = {});
 
 }  // namespace strata::engine

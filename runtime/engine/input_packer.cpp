@@ -30,9 +30,9 @@ InputPacker::InputPacker(const gguf::ModelFile& file, const model::Model& model,
 void InputPacker::pack(std::span<const Feed> feeds, std::byte* block) {
   const uint32_t rows = total_rows(feeds);
   const model::InputLayout layout(model_, rows, static_cast<uint32_t>(feeds.size()));
-  std::byte* embedding = block + layout.embeddings_offset;
+  std::byte* embedding = block + layout.entering_offset;
   for (const Feed& feed : feeds) {
-    for (const Token token : feed.tokens.last(feed.rows)) {
+    for (const Token token : feed.tokens.last(model_.is_first() ? feed.rows : 0)) {
       const auto row = model_.embedding.slice(token, 1).bytes();
       embedding = std::copy(row.begin(), row.end(), embedding);
     }

@@ -26,13 +26,15 @@ uint64_t fingerprint(const gguf::ModelFile& file) {
   return sum.value();
 }
 
-std::optional<state::ConversationFolder> open_folder(const Blueprint& blueprint, const Observer& observer) {
+std::optional<state::ConversationFolder> open_folder(const Blueprint& blueprint, const Runner& runner,
+                                                     const Observer& observer) {
   const Options& options = blueprint.options;
   if (options.reuse.folder.empty()) return std::nullopt;
   std::string identity =
       fmt::format("format {}, model {:x}, state {}, page {}, kv {}, precision {}", state_format,
                   fingerprint(blueprint.file), blueprint.layout.state_bytes, blueprint.layout.page_bytes,
                   static_cast<int>(options.kv), static_cast<int>(options.precision));
+  for (const auto& stage : runner.stages()) identity += fmt::format(", {} layers", stage->layers().count);
   if (blueprint.draft_file) {
     identity +=
         fmt::format(", head {:x} {}", fingerprint(*blueprint.draft_file), static_cast<int>(options.drafts.norm));
@@ -51,8 +53,8 @@ PromptReader::PromptReader(const Blueprint& blueprint, const text::Tokenizer& to
       runner_(runner),
       mark_finder_(tokenizer, settings_),
       cache_(runner.last_stage().device(), runner.state_copier(), blueprint.slot_count, settings_,
-             blueprint.conversation_cache_bytes(runner.last_stage().tiers().plan().host_available_bytes),
-             open_folder(blueprint, observer)),
+             blueprint.conversation_cache_bytes(runner.stages().front()->tiers().plan().host_available_bytes),
+             open_folder(blueprint, runner, observer)),
       marks_(blueprint.slot_count, {0}) {}
 
 uint32_t PromptReader::resume(state::Slot slot, std::span<const Token> context, size_t prompt_tokens) {

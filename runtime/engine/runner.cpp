@@ -1,6 +1,7 @@
 #include "runtime/engine/runner.hpp"
 
 #include <algorithm>
+#include <future>
 
 namespace strata::engine {
 namespace {
@@ -8,10 +9,14 @@ namespace {
 // A chunk has to borrow from the expert cache and stream experts, which so few rows do not repay.
 constexpr uint32_t most_rows_in_windows = 64;
 
+// Stages stand idle while a piece's first chunk comes and its last goes. With this many they mostly work.
+constexpr size_t chunks_per_further_stage = 3;
+
 }  // namespace
 
 Runner::Runner(const Blueprint& blueprint, const Observer& observer) : sequences_(blueprint.slot_count) {
-  stages_.push_back(std::make_unique<Stage>(blueprint, plan_stage(blueprint, observer), observer));
+  for (const StagePlan& plan : plan_stages(blueprint, observer))
+    stages_.push_back(std::make_unique<Stage>(plan, observer));
 }
 
 bool Runner::is_intact(state::Slot slot) const {
@@ -41,33 +46,70 @@ void Runner::assume(state::Slot slot, std::span<const Token> tokens) {
 
 void Runner::read_piece(state::Slot slot, std::span<const Token> prompt, uint32_t most_rows, const Scoring& scoring) {
   Sequence& sequence = sequences_[slot];
-  const Piece piece = next_piece(slot, prompt, sequence.kept, most_rows);
-  // Under a limit the next piece's size is not known yet, so gathering its inputs would be in vain.
-  const Piece next = next_piece(slot, prompt, piece.feed.cells(), most_rows < prompt.size() ? 0 : most_rows);
-  for (const auto& stage : stages_) {
-    if (piece.is_chunk) {
-      stage->run_chunk(piece.feed, next.is_chunk ? std::optional(next.feed) : std::nullopt);
-    } else {
-      stage->run_window({&piece.feed, 1}, Stage::WindowKind::prompt_window);
+  Piece piece = next_piece(slot, prompt, sequence.kept, most_rows);
+  uint32_t cells = piece.feed.cells();
+  if (piece.is_chunk) {
+    // A limit leaves no time for a second chunk, and no way to know the next one's size.
+    const uint32_t later_rows = most_rows < prompt.size() - sequence.kept ? 0 : most_rows;
+    const size_t most_chunks = 1 + chunks_per_further_stage * (stages_.size() - 1);
+    std::vector<Feed> chunks;
+    for (; piece.is_chunk && chunks.size() < most_chunks; piece = next_piece(slot, prompt, cells, later_rows)) {
+      chunks.push_back(piece.feed);
+      cells = piece.feed.cells();
+    }
+    run_chunks(chunks, piece.is_chunk ? std::optional(piece.feed) : std::nullopt, scoring);
+  } else {
+    feeds_ = {piece.feed};
+    run_window(Stage::WindowKind::prompt_window);
+    report_logits(piece.feed, scoring);
+    for (const auto& stage : stages_) stage->keep(feeds_, {&piece.feed.rows, 1});
+  }
+  sequence.tokens.resize(sequence.kept);
+  sequence.tokens.insert(sequence.tokens.end(), prompt.begin() + sequence.kept, prompt.begin() + cells);
+  sequence.kept = cells;
+}
+
+// At each tick, stage s has chunk tick - s. `after` is the chunk that will follow these.
+void Runner::run_chunks(std::span<const Feed> chunks, const std::optional<Feed>& after, const Scoring& scoring) {
+  const size_t last = stages_.size() - 1;
+  const auto run = [&](size_t stage, size_t chunk) {
+    stages_[stage]->run_chunk(chunks[chunk], chunk + 1 < chunks.size() ? chunks[chunk + 1] : after);
+    if (stage == last) report_logits(chunks[chunk], scoring);
+    stages_[stage]->keep(chunks.subspan(chunk, 1), {&chunks[chunk].rows, 1});
+  };
+  for (size_t tick = 0; tick < chunks.size() + last; ++tick) {
+    const size_t first = tick < chunks.size() ? 0 : tick + 1 - chunks.size();
+    const size_t latest = std::min(tick, last);
+    std::vector<std::future<void>> others;
+    for (size_t stage = first; stage < latest; ++stage) {
+      others.push_back(std::async(std::launch::async, run, stage, tick - stage));
+    }
+    run(latest, tick - latest);
+    for (std::future<void>& other : others) other.get();
+    for (size_t stage = first; stage <= latest && stage < last; ++stage) {
+      stages_[stage]->hand_over(chunks.subspan(tick - stage, 1), *stages_[stage + 1]);
     }
   }
-  report_logits(piece.feed, scoring);
-  sequence.tokens.resize(sequence.kept);
-  sequence.tokens.insert(sequence.tokens.end(), piece.feed.tokens.end() - piece.feed.rows, piece.feed.tokens.end());
-  feeds_ = {piece.feed};
-  keep({&piece.feed.rows, 1});
+}
+
+void Runner::run_window(Stage::WindowKind kind) {
+  for (size_t stage = 0; stage < stages_.size(); ++stage) {
+    if (stage > 0) stages_[stage - 1]->hand_over(feeds_, *stages_[stage]);
+    stages_[stage]->run_window(feeds_, kind);
+  }
 }
 
 Runner::Piece Runner::next_piece(state::Slot slot, std::span<const Token> prompt, uint32_t cells,
                                  uint32_t most_rows) const {
   const uint32_t left = std::min(static_cast<uint32_t>(prompt.size() - cells), most_rows);
   uint32_t rows = left;
-  uint32_t window_limit = model::max_window_rows;
+  bool is_tiered = false;
   for (const auto& stage : stages_) {
     const plan::MemoryPlan& plan = stage->tiers().plan();
     rows = plan.next_chunk_rows(cells + stage->sequences().pages_beside(slot) * model::page_cells, rows);
-    if (plan.placement == plan::Placement::tiered) window_limit = std::min(most_rows_in_windows, rows);
+    is_tiered = is_tiered || plan.placement == plan::Placement::tiered;
   }
+  const uint32_t window_limit = is_tiered ? std::min(most_rows_in_windows, rows) : model::max_window_rows;
   const bool is_chunk = left > window_limit && rows > model::max_window_rows;
   if (!is_chunk) rows = std::min(rows, model::max_window_rows);
   return {{slot, prompt.first(cells + rows), rows}, is_chunk};
@@ -90,9 +132,7 @@ void Runner::step(std::span<const Extension> extensions, bool is_tentative) {
     sequence.tokens.insert(sequence.tokens.end(), extension.tokens.begin(), extension.tokens.end());
     feeds_.push_back({extension.slot, sequence.tokens, static_cast<uint32_t>(extension.tokens.size())});
   }
-  for (const auto& stage : stages_) {
-    stage->run_window(feeds_, is_tentative ? Stage::WindowKind::tentative_window : Stage::WindowKind::scored_window);
-  }
+  run_window(is_tentative ? Stage::WindowKind::tentative_window : Stage::WindowKind::scored_window);
 }
 
 void Runner::keep(std::span<const uint32_t> rows) {
@@ -107,7 +147,11 @@ state::StateCopier Runner::state_copier() const {
   return state::StateCopier(std::move(stores));
 }
 
-experts::Counters Runner::counters() const { return last_stage().tiers().counters(); }
+experts::Counters Runner::counters() const {
+  experts::Counters sum = stages_.front()->tiers().counters();
+  for (const auto& stage : stages().subspan(1)) sum += stage->tiers().counters();
+  return sum;
+}
 
 ExpertUses Runner::expert_uses() const {
   const experts::Counters all = counters();

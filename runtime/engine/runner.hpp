@@ -42,7 +42,8 @@ class Runner {
   // Says what a sequence has absorbed, after its state and pages have been replaced.
   void assume(state::Slot slot, std::span<const Token> tokens);
 
-  // Reads the next chunk or window of `prompt`, which starts with the sequence's tokens and is longer.
+  // Reads the next piece of `prompt`, which starts with the sequence's tokens and is longer. That is a window or a
+  // chunk or, with several stages, a few chunks, which follow each other through them.
   void read_piece(state::Slot slot, std::span<const Token> prompt, uint32_t most_rows, const Scoring& scoring);
 
   // Runs and scores one window, of up to model::max_window_rows rows. `keep` must follow, and may keep fewer rows than
@@ -51,6 +52,7 @@ class Runner {
   // How many rows of each extension become part of its sequence.
   void keep(std::span<const uint32_t> rows);
 
+  [[nodiscard]] std::span<const std::unique_ptr<Stage>> stages() const { return stages_; }
   // The stage that has the model's head, and so the scores.
   [[nodiscard]] Stage& last_stage() const { return *stages_.back(); }
   [[nodiscard]] state::StateCopier state_copier() const;
@@ -73,6 +75,8 @@ class Runner {
 
   [[nodiscard]] Piece next_piece(state::Slot slot, std::span<const Token> prompt, uint32_t cells,
                                  uint32_t most_rows) const;
+  void run_window(Stage::WindowKind kind);
+  void run_chunks(std::span<const Feed> chunks, const std::optional<Feed>& after, const Scoring& scoring);
   void report_logits(const Feed& feed, const Scoring& scoring) const;
 
   std::vector<std::unique_ptr<Stage>> stages_;

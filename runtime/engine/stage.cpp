@@ -18,41 +18,48 @@ DeviceWeights::Progress progress_of(const Observer& observer, std::string_view p
   };
 }
 
-experts::Settings tier_settings(const Blueprint& blueprint, const Observer& observer) {
-  experts::Settings settings = blueprint.options.experts;
-  settings.exact = blueprint.is_exact();
+experts::Settings tier_settings(const StagePlan& plan, const Observer& observer) {
+  const Blueprint& whole = plan.blueprint->whole;
+  experts::Settings settings = whole.options.experts;
+  settings.exact = whole.is_exact();
+  settings.helper = plan.helper;
+  if (!plan.blueprint->expert_shapes.layers.empty()) {  // then every layer has experts
+    settings.first_layer = plan.blueprint->model.span.first;
+    settings.model_layers = whole.model.config.layer_count;
+  }
   settings.progress = progress_of(observer, "experts");
   if (observer.notice) settings.notice = observer.notice;
   return settings;
 }
 
-backend::Buffer pinned_inputs(const backend::Device& device, const Blueprint& blueprint, uint32_t rows) {
-  return {device, STRATA_MEMORY_PINNED, model::InputLayout(blueprint.model, rows, blueprint.slot_count).total_bytes};
+backend::Buffer pinned_inputs(const backend::Device& device, const StageBlueprint& blueprint, uint32_t rows) {
+  return {device, STRATA_MEMORY_PINNED,
+          model::InputLayout(blueprint.model, rows, blueprint.whole.slot_count).total_bytes};
 }
 
 }  // namespace
 
-Stage::Stage(const Blueprint& blueprint, const StagePlan& plan, const Observer& observer)
-    : blueprint_(blueprint),
+Stage::Stage(const StagePlan& plan, const Observer& observer)
+    : blueprint_(plan.blueprint),
       device_(plan.device),
-      fixed_(plan.fixed),
+      fixed_(blueprint_->fixed_layout(device_.plugin())),
       memory_(device_, STRATA_MEMORY_DEVICE, fixed_.total_bytes),
-      weights_(device_, blueprint.model.weights, plan.memory.shares_host_memory, progress_of(observer, "weights")),
-      tiers_(device_, plan.worker, plan.memory, blueprint.expert_sources(), tier_settings(blueprint, observer)),
-      lowering_(blueprint.model, blueprint.layout, weights_.addresses(), blueprint.is_exact()),
-      packer_(blueprint.file, blueprint.model, blueprint.options.ple_io),
-      window_inputs_(pinned_inputs(device_, blueprint, model::max_window_rows)),
-      commit_inputs_(device_, STRATA_MEMORY_PINNED, blueprint.slot_count * sizeof(strata_sequence)),
-      chunk_inputs_{pinned_inputs(device_, blueprint, plan.memory.largest_chunk_rows()),
-                    pinned_inputs(device_, blueprint, plan.memory.largest_chunk_rows())},
+      weights_(device_, blueprint_->model.weights, plan.memory.shares_host_memory, progress_of(observer, "weights")),
+      tiers_(device_, plan.worker, plan.memory, blueprint_->expert_sources(), tier_settings(plan, observer)),
+      lowering_(blueprint_->model, blueprint_->layout, weights_.addresses(), blueprint_->whole.is_exact()),
+      packer_(blueprint_->whole.file, blueprint_->model, blueprint_->whole.options.ple_io),
+      window_inputs_(pinned_inputs(device_, *blueprint_, model::max_window_rows)),
+      commit_inputs_(device_, STRATA_MEMORY_PINNED, blueprint_->whole.slot_count * sizeof(strata_sequence)),
+      chunk_inputs_{pinned_inputs(device_, *blueprint_, plan.memory.largest_chunk_rows()),
+                    pinned_inputs(device_, *blueprint_, plan.memory.largest_chunk_rows())},
       scores_(device_, STRATA_MEMORY_PINNED, sizeof(Scores)),
-      logits_(device_, STRATA_MEMORY_PINNED, model::max_window_rows * blueprint.logits_row_bytes()),
+      logits_(device_, STRATA_MEMORY_PINNED, model::max_window_rows * blueprint_->logits_row_bytes()),
       queue_(device_),
-      sequences_(device_, queue_, tiers_, blueprint.layout, blueprint.slot_count, fixed(fixed_.sequences)),
+      sequences_(device_, queue_, tiers_, blueprint_->layout, blueprint_->whole.slot_count, fixed(fixed_.sequences)),
       programs_(device_, queue_, {fixed(fixed_.workspace), fixed_.workspace_bytes}) {
-  if (blueprint.model.draft_head) {
+  if (blueprint_->model.draft_head) {
     draft_chain_.emplace(
-        DraftChain::Home{blueprint, device_, lowering_, queue_, sequences_, programs_, memory_.data(), fixed_},
+        DraftChain::Home{*blueprint_, device_, lowering_, queue_, sequences_, programs_, memory_.data(), fixed_},
         plan.memory.shares_host_memory);
   }
 }
@@ -66,16 +73,17 @@ void Stage::run_window(std::span<const Feed> feeds, WindowKind kind) {
                      .inputs = fixed(fixed_.inputs)};
   for (const Feed& feed : feeds) {
     sequences_.reserve(feed.slot, feed.cells());
-    batch.position_limit = std::max(batch.position_limit, blueprint_.window_position_limit(feed.cells()));
+    batch.position_limit = std::max(batch.position_limit, blueprint_->whole.window_position_limit(feed.cells()));
   }
   residual_ = fixed(fixed_.residual);
   chunk_workspace_ = {};
   is_tentative_ = kind == WindowKind::tentative_window;
   const auto& program = programs_.get({kind, batch.rows, batch.sequences, batch.position_limit}, [&] {
-    return lower_trunk(lowering_, batch, tiers_.wiring(Pass::window, batch.rows),
-                       {.residual = fixed(fixed_.residual),
-                        .journals = is_tentative_ ? fixed(fixed_.journals) : nullptr,
-                        .head = kind == WindowKind::prompt_window ? model::HeadOutputs{} : head_outputs()});
+    return lower_trunk(
+        lowering_, batch, tiers_.wiring(Pass::window, batch.rows),
+        {.residual = fixed(fixed_.residual),
+         .journals = is_tentative_ ? fixed(fixed_.journals) : nullptr,
+         .head = batch.is_replayed && blueprint_->model.is_last() ? head_outputs() : model::HeadOutputs{}});
   });
   packer_.pack(feeds, window_inputs_.data());
   upload_inputs(feeds, window_inputs_.data(), fixed(fixed_.inputs));
@@ -94,7 +102,7 @@ void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next) {
 
   queue_.synchronize();
   sequences_.resize(feed.slot, feed.cells());
-  const LoanLayout layout = blueprint_.loan_layout(device_.plugin(), feed.rows, feed.cells());
+  const LoanLayout layout = blueprint_->loan_layout(device_.plugin(), feed.rows, feed.cells());
   const std::span<std::byte> loan = tiers_.lend(feed.rows, layout.total_bytes);
   const model::Batch batch{.rows = feed.rows, .position_limit = feed.cells(), .inputs = &loan[layout.inputs]};
   const backend::Executable program(
@@ -123,12 +131,21 @@ void Stage::upload_inputs(std::span<const Feed> feeds, std::byte* packed, std::b
     *described++ = sequences_.describe(feed.slot, rows, feed.rows, feed.first_position());
     rows += feed.rows;
   }
-  queue_.copy(to, packed, model::InputLayout(blueprint_.model, rows, static_cast<uint32_t>(feeds.size())).total_bytes);
+  queue_.copy(to, packed, model::InputLayout(blueprint_->model, rows, static_cast<uint32_t>(feeds.size())).total_bytes);
+}
+
+void Stage::hand_over(std::span<const Feed> feeds, Stage& next) {
+  const uint32_t rows = total_rows(feeds);
+  const backend::Buffer& inputs = chunk_workspace_.empty() ? next.window_inputs_ : next.chunk_inputs_[0];
+  const model::InputLayout layout(next.blueprint_->model, rows, static_cast<uint32_t>(feeds.size()));
+  queue_.copy(inputs.data() + layout.entering_offset, residual_, rows * blueprint_->residual_row_bytes());
+  queue_.synchronize();
 }
 
 void Stage::keep(std::span<const Feed> feeds, std::span<const uint32_t> kept) {
-  if (is_tentative_ && blueprint_.layout.journal_bytes != 0) commit(feeds, kept);
-  const size_t row_bytes = blueprint_.residual_row_bytes();
+  if (is_tentative_ && blueprint_->layout.journal_bytes != 0) commit(feeds, kept);
+  if (!blueprint_->model.is_last()) return;
+  const size_t row_bytes = blueprint_->residual_row_bytes();
   const bool is_chunk = !chunk_workspace_.empty();
   uint32_t first_row = 0;
   for (size_t i = 0; i < feeds.size(); first_row += feeds[i++].rows) {
@@ -146,7 +163,7 @@ void Stage::keep(std::span<const Feed> feeds, std::span<const uint32_t> kept) {
 void Stage::commit(std::span<const Feed> feeds, std::span<const uint32_t> kept) {
   const model::Batch batch{.rows = model::max_window_rows,
                            .sequences = static_cast<uint32_t>(feeds.size()),
-                           .position_limit = blueprint_.max_context,
+                           .position_limit = blueprint_->whole.max_context,
                            .is_replayed = true,
                            .inputs = fixed(fixed_.commit_inputs)};
   uint32_t first_row = 0;
@@ -160,13 +177,13 @@ void Stage::commit(std::span<const Feed> feeds, std::span<const uint32_t> kept) 
 }
 
 void Stage::score(uint32_t first_row, uint32_t rows) {
-  score_at(residual_ + first_row * blueprint_.residual_row_bytes(), rows);
+  score_at(residual_ + first_row * blueprint_->residual_row_bytes(), rows);
 }
 
 void Stage::score_last(state::Slot slot) { score_at(sequences_.last_residual(slot), 1); }
 
 void Stage::score_at(const std::byte* residual, uint32_t rows) {
-  queue_.copy(fixed(fixed_.head_residual), residual, rows * blueprint_.residual_row_bytes());
+  queue_.copy(fixed(fixed_.head_residual), residual, rows * blueprint_->residual_row_bytes());
   queue_.launch(programs_.get({.kind = ProgramKey::Kind::head, .rows = rows},
                               [&] { return lowering_.head(rows, fixed(fixed_.head_residual), head_outputs()); }));
   queue_.synchronize();
@@ -188,7 +205,7 @@ std::span<float> Stage::logits(uint32_t first_row, uint32_t rows) {
 }
 
 std::span<float> Stage::download_logits(uint32_t first_row, uint32_t rows) {
-  const size_t row_bytes = blueprint_.logits_row_bytes();
+  const size_t row_bytes = blueprint_->logits_row_bytes();
   queue_.copy(logits_.data(), fixed(fixed_.logits) + first_row * row_bytes, rows * row_bytes);
   queue_.synchronize();
   return {logits_.as<float>(), rows * row_bytes / sizeof(float)};
@@ -200,7 +217,7 @@ model::HeadOutputs Stage::head_outputs() const {
 }
 
 experts::LayerRange Stage::expert_layers() const {
-  return {0, static_cast<uint32_t>(blueprint_.expert_shapes.layers.size())};
+  return {0, static_cast<uint32_t>(blueprint_->expert_shapes.layers.size())};
 }
 
 }  // namespace strata::engine

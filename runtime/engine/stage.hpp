@@ -14,13 +14,13 @@
 namespace strata::engine {
 
 // Rows go through `run_window` or `run_chunk`, may then be scored, and become part of their sequences with `keep`.
+// Only the last stage can score.
 // One thread at a time may use it.
 class Stage {
  public:
   using WindowKind = ProgramKey::Kind;
 
-  // `blueprint` must outlive it.
-  Stage(const Blueprint& blueprint, const StagePlan& plan, const Observer& observer);
+  Stage(const StagePlan& plan, const Observer& observer);
   Stage(const Stage&) = delete;
   Stage& operator=(const Stage&) = delete;
   ~Stage();
@@ -31,6 +31,8 @@ class Stage {
   // As many rows as the plan allows. The inputs of `next`, which then is the next call's `feed`, are gathered
   // meanwhile.
   void run_chunk(const Feed& feed, const std::optional<Feed>& next);
+  // Gives the residual of the latest run, which had these feeds, to the stage that runs them next.
+  void hand_over(std::span<const Feed> feeds, Stage& next);
   // Keeps the first `kept[i]` rows of each feed of the latest run.
   void keep(std::span<const Feed> feeds, std::span<const uint32_t> kept);
 
@@ -44,10 +46,10 @@ class Stage {
   // Of the draft chain's latest link.
   std::span<float> draft_logits() { return download_logits(0, 1); }
 
+  [[nodiscard]] model::LayerSpan layers() const { return blueprint_->model.span; }
   [[nodiscard]] const backend::Device& device() const { return device_; }
   [[nodiscard]] const experts::Tiers& tiers() const { return tiers_; }
   [[nodiscard]] state::SequenceStore& sequences() { return sequences_; }
-  [[nodiscard]] backend::Queue& queue() { return queue_; }
   // Null without a draft head.
   [[nodiscard]] DraftChain* draft_chain() { return draft_chain_ ? &*draft_chain_ : nullptr; }
 
@@ -66,7 +68,7 @@ class Stage {
   std::span<float> download_logits(uint32_t first_row, uint32_t rows);
   void score_at(const std::byte* residual, uint32_t rows);
 
-  const Blueprint& blueprint_;
+  std::shared_ptr<const StageBlueprint> blueprint_;
   backend::Device device_;
   FixedLayout fixed_;
   backend::Buffer memory_;

@@ -20,18 +20,20 @@ sdk::Program Lowering::trunk(const Batch& batch, const ExpertWiring& experts, co
   const Config& config = model_.config;
   const InputLayout inputs(model_, batch.rows, batch.sequences);
   ProgramBuilder b = start(batch);
-  const Value embeddings =
-      b.program.external(model_.embedding.type, batch.rows, config.width, batch.inputs + inputs.embeddings_offset);
   Value ngrams = STRATA_NO_VALUE;
   if (config.ngram) {  // a position's rows, side by side, are one long row
     ngrams = b.program.external(model_.ngram_table.type, batch.rows, config.ngram->heads() * config.ngram->row_width,
                                 batch.inputs + inputs.ngrams_offset);
   }
 
-  Value residual = b.gather(embeddings, config.streams, config.embedding_scale);
-  for (uint32_t layer = 0; layer < config.layer_count; ++layer) {
+  const std::byte* entering = batch.inputs + inputs.entering_offset;
+  Value residual = model_.is_first()
+                       ? b.gather(b.program.external(model_.embedding.type, batch.rows, config.width, entering),
+                                  config.streams, config.embedding_scale)
+                       : b.floats(batch.rows, config.residual_width(), entering);
+  for (uint32_t layer = 0; layer < model_.span.count; ++layer) {
     const LayerContext context{config, layout_.layers[layer], experts, layer, ngrams, outputs.journals};
-    const bool is_last = layer + 1 == config.layer_count;
+    const bool is_last = layer + 1 == model_.span.count;
     residual = add_layer(b, model_.layers[layer], context, residual, is_last ? outputs.residual : nullptr);
   }
   if (outputs.head.logits != nullptr) add_head(b, model_.output_reader, residual, outputs.head);

@@ -44,7 +44,7 @@ class Lowering {
   Lowering(const Model& model, const StateLayout& layout, std::vector<const void*> addresses, bool is_exact)
       : model_(model), layout_(layout), addresses_(std::move(addresses)), is_exact_(is_exact) {}
 
-  // From embedded tokens through every layer.
+  // Through every layer that the model, or this part of it, has.
   [[nodiscard]] sdk::Program trunk(const Batch& batch, const ExpertWiring& experts, const TrunkOutputs& outputs) const;
   // From `rows` rows of the trunk's residual to their logits.
   [[nodiscard]] sdk::Program head(uint32_t rows, const void* residual, const HeadOutputs& outputs) const;

@@ -70,7 +70,8 @@ std::vector<std::string> warn_of_unread(const TensorReader& tensors, const Confi
 
 }  // namespace
 
-Model::Model(const gguf::ModelFile& file, const gguf::ModelFile* draft_file) : config(read_config(file.metadata())) {
+Model::Model(const gguf::ModelFile& file, const gguf::ModelFile* draft_file, std::optional<LayerSpan> part)
+    : config(read_config(file.metadata())), span(part.value_or(LayerSpan{0, config.layer_count})) {
   TensorReader tensors(file);
   if (config.blocks.size() > config.layer_count && !tensors.has("blk.0.hc_attn_norm.weight") && config.streams > 1) {
     throw gguf::Error(file.path().string(), "this is a draft head without its model; pass the model's own file");
@@ -79,18 +80,20 @@ Model::Model(const gguf::ModelFile& file, const gguf::ModelFile* draft_file) : c
   const std::vector<double> frequencies = read_rope_frequencies(tensors, config.rope);
   rope_frequencies = weights.add_copy(std::as_bytes(std::span(frequencies)));
   embedding = tensors.matrix("token_embd.weight", config.vocabulary_size, config.width);
+  if (config.ngram && config.ngram->layer - span.first >= span.count) config.ngram.reset();
   if (config.ngram) ngram_table = read_ngram_table(tensors, *config.ngram);
 
-  for (uint32_t block = 0; block < config.layer_count; ++block) {
+  for (uint32_t block = span.first; block < span.first + span.count; ++block) {
     layers.push_back(LayerReader(tensors, weights, config, block_prefix(block)).layer(block));
   }
+  if (!is_last()) return;
 
   LayerReader top(tensors, weights, config, "");
   output_reader = config.streams > 1 ? top.hyper_connection("output_hc", false)
                                      : Reader{read_output_norm(tensors, weights, config)};
   output = tensors.has("output.weight") ? top.matrix("output", config.vocabulary_size, config.width)
                                         : weights.add(embedding);
-  warnings = warn_of_unread(tensors, config);
+  if (is_first()) warnings = warn_of_unread(tensors, config);
   if (draft_file != nullptr) draft_head = read_draft_head(*draft_file, config, weights);
 }
 

@@ -90,14 +90,24 @@ struct DraftHead {
   Weight zero_residual;    // stands for the position before the first
 };
 
-// It views the files, which must outlive it. Throws gguf::Error.
+struct LayerSpan {
+  uint32_t first = 0;
+  uint32_t count = 0;
+};
+
+// A whole model, or one stage's part of it. It views the files, which must outlive it. Throws gguf::Error.
 struct Model {
-  // `draft_file`, which may be `file`, adds its draft head.
-  explicit Model(const gguf::ModelFile& file, const gguf::ModelFile* draft_file = nullptr);
+  // `draft_file`, which may be `file`, adds its draft head. Both heads belong to the part with the last layer.
+  explicit Model(const gguf::ModelFile& file, const gguf::ModelFile* draft_file = nullptr,
+                 std::optional<LayerSpan> part = {});
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
 
-  Config config;
+  [[nodiscard]] bool is_first() const { return span.first == 0; }
+  [[nodiscard]] bool is_last() const { return span.first + span.count == config.layer_count; }
+
+  Config config;  // without `ngram` where that layer is another part's
+  LayerSpan span;
   WeightList weights;
   uint32_t rope_frequencies = 0;  // an index into `weights`: doubles
   std::vector<Layer> layers;

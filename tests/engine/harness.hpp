@@ -31,6 +31,13 @@ inline Options options_for(const ModelFixture& fixture, Precision precision = Pr
   return options;
 }
 
+// The same, on `count` stages of its backend's first device. Each caches some of its experts.
+inline Options in_stages(Options options, size_t count) {
+  options.devices.assign(count, std::exchange(options.backend, "auto"));
+  options.memory.expert_cache_slots = 12;
+  return options;
+}
+
 inline Request greedy(std::span<const Token> prompt, uint32_t max_tokens) {
   return {.prompt = {prompt.begin(), prompt.end()},
           .sampling = {.temperature = 0},

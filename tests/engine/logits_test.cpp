@@ -161,6 +161,45 @@ TEST_CASE("a fixed chunk size cuts a prompt into several chunks", "[quick][waits
   CHECK(model.runner.last_stage().tiers().counters().chunks == 5);
 }
 
+TEST_CASE("every split of the layers gives the fixture's logits", "[waits]") {
+  using Split = std::vector<uint32_t>;
+  const Split split = GENERATE(Split{}, Split{1, 7}, Split{3, 1, 4});  // one has no attention, one no delta net
+  CAPTURE(split);
+  const ModelFixture fixture = plain_fixture();
+  Options options = in_stages(options_for(fixture), std::max<size_t>(split.size(), 2));
+  if (split.size() == 3) options.devices[1] = "cpu";
+  options.layer_split = split;
+  options.memory.chunk_rows = 24;
+  Loaded model(options);
+  check_every_cut(model, fixture, Tolerance::f32);
+  check_two_sequences(model, fixture);
+  CHECK(model.runner.stages().size() == options.devices.size());
+  model.runner.clear(0);
+  CHECK(model.absorb(fixture.tokens).front() >= 4 * 24);  // chunks follow each other through the stages
+}
+
+TEST_CASE("a helper device computes the experts that it holds", "[waits]") {
+  const ModelFixture fixture = plain_fixture();
+  Options options = with_cache(options_for(fixture), 24, {}, experts::HandOff::automatic);
+  options.helper_device = options.backend;
+  Loaded model(options);
+  check_every_cut(model, fixture, Tolerance::f32);
+  CHECK(model.runner.counters().decode.on_helper > 0);
+}
+
+TEST_CASE("a list of devices that cannot be followed is refused") {
+  const auto refusal = [](const std::function<void(Options&)>& edit, const std::string& reason) {
+    Options options = in_stages(options_for(plain_fixture()), 2);
+    edit(options);
+    CHECK_THROWS_WITH(Loaded(options), ContainsSubstring(reason));
+  };
+  refusal([](Options& options) { options.devices[1] = "cpu:1"; }, "there is no device cpu:1");
+  refusal([](Options& options) { options.devices[1] = "cpu:x"; }, "names no device");
+  refusal([](Options& options) { options.backend = "cpu"; }, "leave --backend out");
+  refusal([](Options& options) { options.helper_device = "cpu"; }, "serves a single stage");
+  refusal([](Options& options) { options.device_caps_bytes = {1, 2, 3}; }, "has 3 entries");
+}
+
 TEST_CASE("the other architectures give their fixtures' logits") {
   const std::string name = GENERATE("llama", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "granitemoe");
   const ModelFixture fixture("tiny-" + name);

@@ -55,6 +55,7 @@ TEST_CASE("random edits, branches, parkings and restarts give the logits of a fr
   options.reuse = {.checkpoints = 2 + seed, .interval_tokens = 100, .parked_slots = seed, .min_free_bytes = 0};
   options.reuse.folder = folder / "conversations";
   if (seed == 2) options.reuse.cache_bytes = 4 * fresh.blueprint.layout.state_bytes;
+  if (seed == 3) options = in_stages(options, 2);
   auto remembering = std::make_unique<Remembering>(options);
 
   // It ends just short of a page, so that conversations cross into the next.

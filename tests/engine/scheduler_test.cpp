@@ -59,7 +59,7 @@ TEST_CASE("requests that join and leave between windows get their lone replies",
   Options options = options_for(fused_fixture());
   options.memory.expert_cache_slots = 100;
   options.parallel = 3;
-  Clients clients(options);
+  Clients clients(GENERATE(false, true) ? in_stages(options, 2) : options);
   const Tokens system_turn = Tokens{turn_start} + clients.tokenizer.encode("system") + words(70, 1);
   for (uint32_t client = 0; client < 6; ++client) {
     Request request = greedy(system_turn + turn(5 + 20 * (client % 3), client) + turn(2, 0), 30 - 4 * client);

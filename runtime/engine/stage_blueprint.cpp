@@ -1,0 +1,190 @@
+#include "runtime/engine/stage_blueprint.hpp"
+
+#include <algorithm>
+
+#include "runtime/engine/input_packer.hpp"
+#include "runtime/model/inputs.hpp"
+
+namespace strata::engine {
+namespace {
+
+using model::claim;
+using model::max_window_rows;
+
+constexpr size_t device_page_bytes = 2 * plan::mib;
+
+// Aligned, not null, and far from any real memory.
+std::byte* nowhere() {
+  return reinterpret_cast<std::byte*>(uintptr_t{1} << 60);  // NOLINT(performance-no-int-to-ptr)
+}
+
+model::HeadOutputs head_for_sizing() { return {nowhere(), nowhere(), nowhere()}; }
+
+std::vector<plan::KvAlternative> smaller_kv(const model::Model& model, size_t page_bytes) {
+  std::vector<std::pair<const char*, KvFormat>> formats{{"int8", KvFormat::int8}};
+  if (model.config.attention.head_width % 32 == 0) {
+    formats.insert(formats.end(), {{"k8v4", KvFormat::k8v4}, {"q4_0", KvFormat::q4_0}});
+  }
+  std::vector<plan::KvAlternative> smaller;
+  for (const auto& [name, format] : formats) {
+    const size_t bytes = model::StateLayout(model, cache_types(format)).page_bytes;
+    if (bytes < page_bytes) smaller.push_back({name, bytes});
+  }
+  return smaller;
+}
+
+plan::ExpertShapes shapes_of_experts(const model::Model& model) {
+  const model::FeedForwardConfig& moe = model.config.feed_forward;
+  plan::ExpertShapes shapes{model.config.width, moe.width, moe.expert_count, moe.experts_used, {}};
+  for (const model::Layer& layer : model.layers) {
+    if (const auto* mixture = std::get_if<model::Mixture>(&layer.network)) {
+      shapes.layers.push_back({mixture->gate.first.type, mixture->down.first.type});
+    }
+  }
+  return shapes;
+}
+
+}  // namespace
+
+sdk::Program lower_trunk(const model::Lowering& lowering, const model::Batch& batch, const experts::Wiring& wiring,
+                         const model::TrunkOutputs& outputs) {
+  const model::ExpertWiring experts{.places = [&](uint32_t layer) { return wiring.places(layer); },
+                                    .cuts = wiring.cuts,
+                                    .host_choices = wiring.host_choices,
+                                    .host_x = wiring.host_x,
+                                    .host_results = wiring.host_results};
+  sdk::Program program = lowering.trunk(batch, experts, outputs);
+  program.settings.mailbox = wiring.mailbox;
+  program.settings.first_ticket = wiring.first_ticket;
+  program.settings.mailbox_deadline_ms = wiring.mailbox_deadline_ms;
+  return program;
+}
+
+StageBlueprint::StageBlueprint(const Blueprint& blueprint, model::LayerSpan layers)
+    : whole(blueprint),
+      model(whole.file, whole.draft_file ? &*whole.draft_file : nullptr, layers),
+      layout(model, whole.kv_types()),
+      expert_shapes(shapes_of_experts(model)),
+      sizing_(model, layout, std::vector<const void*>(model.weights.entries().size(), nowhere()), whole.is_exact()) {}
+
+sdk::Program StageBlueprint::trunk_for_sizing(experts::Pass pass, model::Batch batch) const {
+  const bool is_window = pass == experts::Pass::window;
+  batch.inputs = nowhere();
+  batch.is_replayed = is_window;
+  return lower_trunk(sizing_, batch, experts::wiring_for_sizing(pass),
+                     {.residual = nowhere(),
+                      .journals = is_window && batch.rows > 1 ? nowhere() : nullptr,
+                      .head = is_window && model.is_last() ? head_for_sizing() : model::HeadOutputs{}});
+}
+
+sdk::Program StageBlueprint::draft_for_sizing() const {
+  return sizing_.draft({.position_limit = whole.max_context, .is_replayed = true, .inputs = nowhere()},
+                       {whole.options.drafts.norm, nowhere(), nowhere(), nowhere()},
+                       reinterpret_cast<const strata_expert_place*>(nowhere()),
+                       {.residual = nowhere(), .head = head_for_sizing()});
+}
+
+size_t StageBlueprint::draft_cells_workspace_bytes(const backend::Plugin& plugin, uint32_t rows) const {
+  if (!model.draft_head || rows == 0) return 0;
+  return plugin.workspace_bytes(
+      sizing_.draft_cells({.rows = rows, .position_limit = whole.max_context, .inputs = nowhere()},
+                          {whole.options.drafts.norm, nowhere(), nowhere(), nowhere()}));
+}
+
+backend::Requirements StageBlueprint::requirements() const {
+  backend::Requirements needed;
+  needed.add(trunk_for_sizing(experts::Pass::window, {.position_limit = whole.max_context}));
+  if (model.draft_head) needed.add(draft_for_sizing());
+  if (whole.options.drafts.is_on()) needed.add(sizing_.commit({.inputs = nowhere()}, nowhere()));
+  return needed;
+}
+
+// A plugin picks its kernels by the number of rows, so fewer rows can need more workspace.
+size_t StageBlueprint::window_workspace_bytes(const backend::Plugin& plugin) const {
+  size_t bytes = model.draft_head ? plugin.workspace_bytes(draft_for_sizing()) : 0;
+  for (uint32_t rows = 1; rows <= max_window_rows; ++rows) {
+    const model::Batch batch{
+        .rows = rows, .sequences = std::min(rows, whole.slot_count), .position_limit = whole.max_context};
+    bytes = std::max({bytes, plugin.workspace_bytes(trunk_for_sizing(experts::Pass::window, batch)),
+                      draft_cells_workspace_bytes(plugin, rows),
+                      model.is_last() ? plugin.workspace_bytes(sizing_.head(rows, nowhere(), head_for_sizing())) : 0});
+  }
+  return bytes + bytes / 4 +
+         size_t{64} * 1024;  // the variants that were not measured place their temporaries differently
+}
+
+FixedLayout StageBlueprint::fixed_layout(const backend::Plugin& plugin) const {
+  FixedLayout fixed{.workspace_bytes = window_workspace_bytes(plugin)};
+  size_t& total = fixed.total_bytes;
+  fixed.inputs = claim(total, model::InputLayout(model, max_window_rows, whole.slot_count).total_bytes);
+  fixed.commit_inputs = claim(total, whole.slot_count * sizeof(strata_sequence));
+  fixed.residual = claim(total, max_window_rows * residual_row_bytes());
+  fixed.head_residual = claim(total, max_window_rows * residual_row_bytes());
+  fixed.logits = claim(total, max_window_rows * logits_row_bytes());
+  fixed.journals = claim(total, layout.journal_bytes);
+  fixed.sequences = claim(total, state::SequenceStore::fixed_bytes(layout, whole.slot_count, whole.max_context));
+  if (model.draft_head) {
+    const uint32_t expert_count = std::get<model::Mixture>(model.draft_head->layer.network).router.rows;
+    fixed.draft_places = claim(total, expert_count * sizeof(strata_expert_place));
+    fixed.draft_sequences = claim(total, max_window_rows * sizeof(strata_sequence));
+    fixed.draft_cell_inputs = claim(total, sizeof(DraftCellInputs));
+    fixed.draft_residuals = claim(total, max_window_rows * residual_row_bytes());
+  }
+  fixed.workspace = claim(total, fixed.workspace_bytes);
+  return fixed;
+}
+
+LoanLayout StageBlueprint::loan_layout(const backend::Plugin& plugin, uint32_t rows, uint32_t position_limit) const {
+  const auto program = trunk_for_sizing(experts::Pass::chunk, {.rows = rows, .position_limit = position_limit});
+  // The draft head takes all rows but the first, in pieces.
+  const size_t workspace_bytes =
+      std::max({plugin.workspace_bytes(program),
+                draft_cells_workspace_bytes(plugin, std::min(rows - 1, DraftCellInputs::max_rows)),
+                draft_cells_workspace_bytes(plugin, (rows - 1) % DraftCellInputs::max_rows)});
+  LoanLayout loan;
+  loan.inputs = claim(loan.total_bytes, model::InputLayout(model, rows, 1).total_bytes);
+  loan.residual = claim(loan.total_bytes, rows * residual_row_bytes());
+  loan.workspace = claim(loan.total_bytes, workspace_bytes);
+  return loan;
+}
+
+size_t StageBlueprint::host_bytes(uint64_t free_host_bytes) const {
+  const uint32_t chunk_rows = std::min(whole.options.memory.chunk_rows, whole.max_context);
+  return InputPacker::host_bytes(model, whole.options.ple_io) +
+         2 * model::InputLayout(model, chunk_rows, 1).total_bytes + max_window_rows * logits_row_bytes() +
+         (model.draft_head ? model.embedding.bytes().size() : 0) +
+         (model.is_first() ? whole.conversation_cache_bytes(free_host_bytes) : 0);
+}
+
+plan::ModelNeeds StageBlueprint::needs(const backend::Plugin& plugin, const plan::Machine& machine) const {
+  const size_t granule_bytes = machine.device_is_host ? 256 : device_page_bytes;
+  return {.experts = expert_shapes,
+          .dense_bytes = sdk::round_up(model.weights.total_bytes(), granule_bytes),
+          .fixed_bytes = sdk::round_up(fixed_layout(plugin).total_bytes, granule_bytes),
+          .host_bytes = host_bytes(machine.host_available_bytes),
+          .page_bytes = layout.page_bytes,
+          .page_cells = model::page_cells,
+          .smaller_kv = whole.is_exact() ? std::vector<plan::KvAlternative>{} : smaller_kv(model, layout.page_bytes),
+          .shared_cells = model::page_cells * (whole.slot_count * model::pages_for(whole.max_context) +
+                                               (whole.slot_count - 1) * state::SequenceStore::state_pages(layout)),
+          .window_rows = max_window_rows,
+          .chunk_bytes = [this, plugin](uint32_t rows, uint32_t positions) {
+            return loan_layout(plugin, rows, positions).total_bytes;
+          }};
+}
+
+std::vector<experts::LayerSource> StageBlueprint::expert_sources() const {
+  const auto source = [&](const model::ExpertMatrices& matrices) {
+    const model::Matrix& first = matrices.first;
+    return experts::MatrixSource{whole.file.path(first.shard), first.file_offset, first.data, matrices.stride_bytes};
+  };
+  std::vector<experts::LayerSource> sources;
+  for (const model::Layer& layer : model.layers) {
+    if (const auto* mixture = std::get_if<model::Mixture>(&layer.network)) {
+      sources.push_back({source(mixture->gate), source(mixture->up), source(mixture->down)});
+    }
+  }
+  return sources;
+}
+
+}  // namespace strata::engine

@@ -1,0 +1,82 @@
+// One stage's part of a model, before anything is loaded: its programs' shapes, and the memory that they need.
+#pragma once
+
+#include <array>
+
+#include "runtime/backend/plugin.hpp"
+#include "runtime/engine/blueprint.hpp"
+#include "runtime/experts/tiers.hpp"
+#include "runtime/model/lowering.hpp"
+
+namespace strata::engine {
+
+// A stage's one allocation outside the arena and the weights, by offset. Row buffers hold a whole window.
+struct FixedLayout {
+  size_t inputs = 0;
+  size_t commit_inputs = 0;
+  size_t residual = 0;
+  size_t head_residual = 0;
+  size_t logits = 0;
+  size_t journals = 0;
+  size_t sequences = 0;
+  size_t draft_places = 0;
+  size_t draft_sequences = 0;
+  size_t draft_cell_inputs = 0;
+  size_t draft_residuals = 0;
+  size_t workspace = 0;
+  size_t workspace_bytes = 0;
+  size_t total_bytes = 0;
+};
+
+// What the host gives a launch that adds cells to the draft head.
+struct DraftCellInputs {
+  static constexpr uint32_t max_rows = 1024;  // few enough that its workspace is smaller than a large chunk's
+
+  strata_sequence sequence;
+  std::array<Token, max_rows> tokens;
+};
+
+// What a prompt chunk borrows, by offset.
+struct LoanLayout {
+  size_t inputs = 0;
+  size_t residual = 0;
+  size_t workspace = 0;
+  size_t total_bytes = 0;
+};
+
+struct StageBlueprint {
+  // `blueprint` must outlive it.
+  StageBlueprint(const Blueprint& blueprint, model::LayerSpan layers);
+
+  [[nodiscard]] backend::Requirements requirements() const;
+  [[nodiscard]] FixedLayout fixed_layout(const backend::Plugin& plugin) const;
+  [[nodiscard]] LoanLayout loan_layout(const backend::Plugin& plugin, uint32_t rows, uint32_t position_limit) const;
+  // They refer to this object.
+  [[nodiscard]] plan::ModelNeeds needs(const backend::Plugin& plugin, const plan::Machine& machine) const;
+  [[nodiscard]] size_t host_bytes(uint64_t free_host_bytes) const;
+  [[nodiscard]] std::vector<experts::LayerSource> expert_sources() const;
+
+  [[nodiscard]] size_t residual_row_bytes() const { return sizeof(float) * model.config.residual_width(); }
+  // 0 in a stage without the head.
+  [[nodiscard]] size_t logits_row_bytes() const { return sizeof(float) * model.output.rows; }
+
+  const Blueprint& whole;
+  model::Model model;
+  model::StateLayout layout;
+  plan::ExpertShapes expert_shapes;
+
+ private:
+  // A program with addresses that must never be used.
+  [[nodiscard]] sdk::Program trunk_for_sizing(experts::Pass pass, model::Batch batch) const;
+  [[nodiscard]] sdk::Program draft_for_sizing() const;
+  [[nodiscard]] size_t draft_cells_workspace_bytes(const backend::Plugin& plugin, uint32_t rows) const;
+  [[nodiscard]] size_t window_workspace_bytes(const backend::Plugin& plugin) const;
+
+  model::Lowering sizing_;
+};
+
+// Lowering::trunk, wired as the tiers ask.
+sdk::Program lower_trunk(const model::Lowering& lowering, const model::Batch& batch, const experts::Wiring& wiring,
+                         const model::TrunkOutputs& outputs);
+
+}  // namespace strata::engine
