@@ -178,7 +178,8 @@ OPERANDS = [
     "{'é': 1}",
 ]
 OPERATORS = ["+", "-", "*", "/", "//", "~", "==", "!=", "and", "or"]
-TESTS = "defined undefined none true false boolean string number integer float mapping iterable sequence".split()
+TESTS = ["defined", "undefined", "none", "true", "false", "boolean", "string", "number", "integer", "float"]
+TESTS += ["mapping", "iterable", "sequence"]
 
 
 def test_operators_tests_and_slices_act_as_in_jinja2():
@@ -202,8 +203,9 @@ SNIPPETS = r"""
 {{ 'éxaxé'.strip('xé') }} {{ 'abab'.replace('a', 'cc', 1) }} {{ 'éab'.find('b') }} {{ 'aaa'.count('aa') }}
 {{ 'abc'.startswith(('x', 'a')) }} {{ '-'.join(['a', 'b']) }} {{ 'éa bC'.title() }} {{ 'éa bC' | capitalize | upper }}
 {{ d.get('b') }} {{ d.get('z') }} {{ d.get('z', 5) }} {{ d.keys() | list }} {{ d.values() | list }} {{ d | dictsort }}
-{{ m | map(attribute='role') | unique | join(', ') }} {{ m | map(attribute='no', default=1) | list }} {{ m | join('', 'n') }}
-{{ m | selectattr('role', 'equalto', 'user') | list }} {{ m | rejectattr('n') | list }} {{ [1, 2] | map('string') | list }}
+{{ m | map(attribute='role') | unique | join(', ') }} {{ m | map(attribute='no', default=1) | list }}
+{{ m | selectattr('role', 'equalto', 'user') | list }} {{ m | rejectattr('n') | list }}
+{{ [1, 2] | map('string') | list }} {{ m | join('', 'n') }}
 {{ range(9) | select('odd') | reject('in', [3]) | list }} {{ range(5, 0, -2) | list }} {{ 6 is divisibleby 3 }}
 {{ m | sort(attribute='n', reverse=true) | first }} {{ ['b', 'A', 'C'] | sort | last }} {{ d | reverse | list }}
 {{ '' | default('x') }} {{ '' | d('x', true) }} {{ ' 12 ' | int }} {{ 'x' | int }} {{ 2.9 | int }} {{ '2' | float }}

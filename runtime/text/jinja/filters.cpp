@@ -137,6 +137,7 @@ auto apply_named(Apply apply, Items arguments, const Value& item, Budget& budget
   return apply(name.bytes(), Call(budget, std::move(arguments)));
 }
 
+// The flags are not template parameters, because GCC 12 then leaves `path` uninitialised.
 Value selected(Call& call, bool keeps, bool by_attribute) {
   const Value path = by_attribute ? call.take(1, "") : Value();
   const Items test = call.take_from(by_attribute ? 2 : 1);
