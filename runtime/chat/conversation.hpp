@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace strata::chat {
@@ -33,12 +35,23 @@ struct Tool {
 // How much the model thinks. `standard` leaves it to the template.
 enum class Effort : uint8_t { standard, off, low, medium, high };
 
+struct Thinking {
+  Effort effort = Effort::standard;
+  std::optional<uint32_t> budget_tokens;  // after which the reasoning is closed for the model
+};
+
 struct Conversation {
   std::vector<Message> messages;
   std::vector<Tool> tools;
-  Effort effort = Effort::standard;
+  Thinking thinking;
   std::string template_variables;  // a JSON object, or empty
   std::string reply_start;         // text that the reply continues, without thinking
 };
+
+// Adds `more` to `text`, with a blank line between.
+inline void add_paragraph(std::string& text, std::string_view more) {
+  if (!text.empty() && !more.empty()) text += "\n\n";
+  text += more;
+}
 
 }  // namespace strata::chat

@@ -24,4 +24,7 @@ class Format {
   std::unique_ptr<const Parts> parts_;
 };
 
+// One line of JSON, in the shape in which templates list tools.
+std::string describe_tool(const Tool& tool);
+
 }  // namespace strata::chat

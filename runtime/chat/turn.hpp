@@ -15,19 +15,24 @@ enum class CallForm : uint8_t { xml, json };
 
 enum class ToolChoice : uint8_t { automatic, none, required };
 
+struct ToolRules {
+  ToolChoice choice = ToolChoice::automatic;
+  std::vector<std::string> only;  // the tools that may be called; empty is all
+  bool allows_several_calls = true;
+};
+
 struct ReplyRules {
   bool starts_in_reasoning = false;  // the prompt ends with <think>
+  std::optional<uint32_t> thinking_budget;
   CallForm call_form = CallForm::xml;
   std::vector<Tool> tools;
+  ToolRules tool_rules;
 
-  ToolChoice tool_choice = ToolChoice::automatic;
-  std::vector<std::string> required_tools;  // for `required`: one of these, or with none any tool
-  bool allows_several_calls = true;
-  std::optional<uint32_t> thinking_budget;  // tokens, after which the reasoning is closed for the model
+  [[nodiscard]] std::vector<Tool> callable_tools() const;
 };
 
 struct Turn {
-  engine::Request request;          // its stop strings apply to the text alone, not to reasoning or calls
+  engine::Request request;  // its stop strings and its filter apply to the text alone, not to reasoning or calls
   std::optional<ReplyRules> rules;  // without them the whole reply is text
 };
 

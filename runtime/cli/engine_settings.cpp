@@ -1,6 +1,8 @@
 #include "runtime/cli/engine_settings.hpp"
 
-#include "runtime/serve/ascii.hpp"
+#include "runtime/chat/ascii.hpp"
+#include "runtime/cli/streams.hpp"
+#include "runtime/text/chat_template.hpp"
 
 namespace strata::cli {
 namespace {
@@ -105,6 +107,8 @@ engine::Options engine_options(const Invocation& invocation) {
   if (settings.flag("learn-profile")) options.experts.profiles.learned = experts::learned_profile_path(options.model);
   options.ple_io =
       settings.choice<RowIo>("ple-io", {{"direct", RowIo::direct}, {"mmap", RowIo::mmap}, {"ram", RowIo::ram}});
+  options.parallel = settings.integer<uint32_t>("parallel").value();
+  options.reply_share = settings.number("reply-share").value();
   options.drafts = draft_options(settings);
   options.reuse = reuse_options(settings);
   return options;
@@ -128,6 +132,25 @@ engine::Request request_defaults(const Settings& settings, const engine::Samplin
   sampling.repetition_window = settings.integer<uint32_t>("repetition-window").value_or(sampling.repetition_window);
   sampling.seed = settings.integer<uint64_t>("seed");
   return request;
+}
+
+chat::Thinking thinking_defaults(const Settings& settings) {
+  using enum chat::Effort;
+  return {.effort = settings.choice<chat::Effort>(
+              "effort", {{"auto", standard}, {"off", off}, {"low", low}, {"medium", medium}, {"high", high}}),
+          .budget_tokens = settings.integer<uint32_t>("thinking-budget")};
+}
+
+std::optional<std::string> template_override(const Settings& settings) {
+  const std::optional<std::filesystem::path> file = settings.path("chat-template");
+  if (!file) return std::nullopt;
+  std::string source(without_bom(read_input(*file, plan::mib)));
+  try {
+    const text::ChatTemplate checked(source);
+  } catch (const text::TemplateError& error) {
+    throw std::runtime_error(file->string() + ": " + error.what());
+  }
+  return source;
 }
 
 }  // namespace strata::cli

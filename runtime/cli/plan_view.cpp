@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/serve/json.hpp"
+#include "runtime/chat/json.hpp"
 
 namespace strata::cli {
 namespace {
@@ -116,7 +116,7 @@ std::string ram_coverage(const plan::MemoryPlan& plan) {
 }
 
 std::string plan_as_json(const plan::MemoryPlan& plan) {
-  serve::Json document{{"max_context", plan.max_context}, {"placement", placement_name(plan.placement)}};
+  Json document{{"max_context", plan.max_context}, {"placement", placement_name(plan.placement)}};
   const std::initializer_list<std::pair<const char*, uint64_t>> sizes{
       {"device_limit_bytes", plan.device_limit_bytes},
       {"device_bytes", plan.device_bytes()},
@@ -142,7 +142,7 @@ std::string plan_as_json(const plan::MemoryPlan& plan) {
                                  {"expert_cache_bytes", step.expert_cache_bytes}});
   }
   document["warnings"] = plan.warnings;
-  return serve::to_text(document) + "\n";
+  return to_text(document) + "\n";
 }
 
 }  // namespace strata::cli

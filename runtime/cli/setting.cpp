@@ -6,7 +6,7 @@
 #include <charconv>
 #include <numeric>
 
-#include "runtime/serve/ascii.hpp"
+#include "runtime/chat/ascii.hpp"
 
 namespace strata::cli {
 namespace {

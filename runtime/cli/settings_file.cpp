@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <set>
 
+#include "runtime/chat/ascii.hpp"
 #include "runtime/cli/settings.hpp"
 #include "runtime/cli/streams.hpp"
-#include "runtime/serve/ascii.hpp"
 
 namespace strata::cli {
 namespace {

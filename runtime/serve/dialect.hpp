@@ -1,15 +1,12 @@
-// An API is a dialect: it reads its request into an engine::Request, and words the events of the reply.
+// An API is a dialect: it reads its request into a chat::Turn, and words the events of the reply.
 #pragma once
 
 #include <memory>
 #include <string>
 
-#include "runtime/engine/request.hpp"
+#include "runtime/chat/format.hpp"
+#include "runtime/serve/generation.hpp"
 #include "runtime/serve/http/exchange.hpp"
-
-namespace strata::text {
-class Tokenizer;
-}
 
 namespace strata::serve {
 
@@ -17,26 +14,37 @@ namespace strata::serve {
 struct ServedModel {
   std::string name;
   const text::Tokenizer& tokenizer;
+  const chat::Format& format;
   uint32_t max_context = 0;
-  engine::Request defaults;  // for the fields that a request leaves out
+  // For the fields that a request leaves out.
+  engine::Request defaults;
+  chat::Thinking thinking;
 };
 
 // Words one reply. Each call returns the bytes to send, which may be none.
 class ReplyWriter {
  public:
+  // A reply that is not streamed is the one JSON document that `finish` or `fail` returns.
+  explicit ReplyWriter(bool streams) : streams_(streams) {}
   virtual ~ReplyWriter() = default;
 
-  // A reply that is not streamed is the one JSON document that `finish` returns.
-  [[nodiscard]] virtual bool streams() const = 0;
-  virtual std::string text(const std::string& piece) = 0;
-  virtual std::string finish(const engine::Result& result) = 0;
+  [[nodiscard]] bool streams() const { return streams_; }
+
+  virtual std::string start(const StartEvent& /*event*/) { return {}; }
+  virtual void note(const engine::TokenLogprobs& /*logprobs*/) {}
+  virtual std::string piece(const chat::Piece& piece) = 0;
+  virtual std::string finish(const chat::Outcome& outcome) = 0;
   // For a failure after the status was sent.
   virtual std::string fail(const http::Refusal& failure) = 0;
-  virtual std::string keep_alive() = 0;
+  // For a stream. It may come before the start.
+  virtual std::string keep_alive() { return ": keep-alive\n\n"; }
+
+ private:
+  bool streams_;
 };
 
 struct Call {
-  engine::Request request;
+  chat::Turn turn;
   std::unique_ptr<ReplyWriter> writer;
 };
 
@@ -47,5 +55,18 @@ struct Dialect {
   http::Refusal (*overflow)(const engine::ContextOverflow& overflow);
   std::string (*error_body)(const http::Refusal& refusal);
 };
+
+namespace openai {
+extern const Dialect completions;
+extern const Dialect chat_completions;
+extern const Dialect responses;
+
+// GET /v1/models. Anthropic's clients find their fields in it too.
+std::string model_list(const ServedModel& model);
+}  // namespace openai
+
+namespace anthropic {
+extern const Dialect messages;
+}
 
 }  // namespace strata::serve

@@ -4,6 +4,10 @@
 
 namespace strata::serve {
 
+void Generation::start(const StartEvent& event) {
+  if (!started_.exchange(true)) publish(event);
+}
+
 void Generation::publish(Event event) {
   {
     const std::lock_guard lock(mutex_);

@@ -9,24 +9,29 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/engine/request.hpp"
+#include "runtime/chat/turn.hpp"
 
 namespace strata::serve {
 
-struct TextEvent {
-  std::string text;  // whole UTF-8 characters, never empty
+// The engine has taken the request up.
+struct StartEvent {
+  uint32_t prompt_tokens = 0;
+  uint32_t cached_tokens = 0;
 };
 
 struct FailureEvent {
   std::string message;
 };
 
-// Any number of texts, then a result or a failure.
-using Event = std::variant<TextEvent, engine::Result, FailureEvent>;
+// The start, then pieces with the probabilities of their tokens ahead of them, then the outcome. A failure may end the
+// stream at any point.
+using Event = std::variant<StartEvent, engine::TokenLogprobs, chat::Piece, chat::Outcome, FailureEvent>;
 
 // Events wait here for as long as the client needs, so a slow one never stalls the engine. The context bounds them.
 class Generation {
  public:
+  // Only its first call counts.
+  void start(const StartEvent& event);
   void publish(Event event);
   // All that were published since the last call. Waits up to `patience` for the first.
   std::vector<Event> take_events(std::chrono::milliseconds patience);
@@ -38,6 +43,7 @@ class Generation {
   std::mutex mutex_;
   std::condition_variable published_;
   std::vector<Event> events_;
+  std::atomic<bool> started_ = false;
   std::atomic<bool> cancelled_ = false;
 };
 

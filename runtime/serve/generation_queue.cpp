@@ -6,31 +6,33 @@
 
 namespace strata::serve {
 
-GenerationQueue::GenerationQueue(Generate generate, size_t waiting_limit)
-    : generate_(std::move(generate)), waiting_limit_(waiting_limit), thread_([this] { work(); }) {}
+GenerationQueue::GenerationQueue(Generate generate, size_t places, size_t waiting_limit)
+    : generate_(std::move(generate)), places_(places), waiting_limit_(waiting_limit) {
+  while (threads_.size() < places) threads_.emplace_back([this] { work(); });
+}
 
 GenerationQueue::~GenerationQueue() {
   const std::lock_guard lock(mutex_);
   closing_ = true;
-  changed_.notify_one();
+  changed_.notify_all();
 }
 
-std::shared_ptr<Generation> GenerationQueue::submit(engine::Request request) {
+std::shared_ptr<Generation> GenerationQueue::submit(chat::Turn turn) {
   auto generation = std::make_shared<Generation>();
+  engine::Request& request = turn.request;
   request.is_cancelled = [generation] { return generation->cancelled(); };
-  request.on_token = [generation](engine::Token, std::string_view text) {
-    if (!text.empty()) generation->publish(TextEvent{std::string(text)});
-  };
+  request.on_logprobs = [generation](const engine::TokenLogprobs& logprobs) { generation->publish(logprobs); };
+  request.on_prompt_progress = [generation](uint32_t done, uint32_t total) { generation->start({total, done}); };
 
   const std::lock_guard lock(mutex_);
   drop_cancelled();
-  if (running_ + waiting_.size() > waiting_limit_) {
+  if (running_ + waiting_.size() >= places_ + waiting_limit_) {
     throw http::Refusal(
         429, "queue_full",
         fmt::format("the queue is at its limit of {} waiting requests; try again shortly, or raise --max-queue",
                     waiting_limit_));
   }
-  waiting_.push_back({std::move(request), generation});
+  waiting_.push_back({std::move(turn), generation});
   changed_.notify_one();
   return {generation.get(), [generation](Generation*) { generation->cancel(); }};
 }
@@ -49,20 +51,20 @@ void GenerationQueue::work() {
       return closing_ || !waiting_.empty();
     });
     if (waiting_.empty()) return;
-    const Job job = std::move(waiting_.front());
+    Job job = std::move(waiting_.front());
     waiting_.pop_front();
     ++running_;
     lock.unlock();
-    Event outcome = outcome_of(job.request);
+    Event outcome = outcome_of(job);
     lock.lock();
     --running_;  // first, so that a client who has its answer finds its place free
     job.generation->publish(std::move(outcome));
   }
 }
 
-Event GenerationQueue::outcome_of(const engine::Request& request) {
+Event GenerationQueue::outcome_of(Job& job) {
   try {
-    return generate_(request);
+    return generate_(std::move(job.turn), [&](const chat::Piece& piece) { job.generation->publish(piece); });
   } catch (const std::exception& failure) {
     return FailureEvent{failure.what()};
   }

@@ -1,4 +1,4 @@
-// Requests wait here for the engine's thread, and are served in the order they came.
+// Requests wait here for a place on the engine, and are taken up in the order they came.
 #pragma once
 
 #include <deque>
@@ -12,17 +12,17 @@ namespace strata::serve {
 
 class GenerationQueue {
  public:
-  using Generate = std::function<engine::Result(const engine::Request&)>;
+  using Generate = std::function<chat::Outcome(chat::Turn, const chat::PieceSink&)>;
 
-  // Starts the thread that calls `generate`. Whatever that throws fails its own request alone.
-  GenerationQueue(Generate generate, size_t waiting_limit);
+  // Starts a thread that calls `generate` for each place. Whatever that throws fails its own request alone.
+  GenerationQueue(Generate generate, size_t places, size_t waiting_limit);
   GenerationQueue(const GenerationQueue&) = delete;
   GenerationQueue& operator=(const GenerationQueue&) = delete;
   // Finishes the requests that have not been cancelled.
   ~GenerationQueue();
 
   // Sets the request's callbacks. Dropping the result cancels it. Throws http::Refusal when the queue is full.
-  std::shared_ptr<Generation> submit(engine::Request request);
+  std::shared_ptr<Generation> submit(chat::Turn turn);
 
   struct Load {
     size_t running = 0;
@@ -32,22 +32,23 @@ class GenerationQueue {
 
  private:
   struct Job {
-    engine::Request request;
+    chat::Turn turn;
     std::shared_ptr<Generation> generation;
   };
 
   void work();
-  Event outcome_of(const engine::Request& request);
+  Event outcome_of(Job& job);
   void drop_cancelled();
 
   Generate generate_;
+  size_t places_;
   size_t waiting_limit_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Job> waiting_;
   size_t running_ = 0;
   bool closing_ = false;
-  std::jthread thread_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace strata::serve

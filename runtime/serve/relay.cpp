@@ -34,17 +34,19 @@ void relay(Generation& generation, ReplyWriter& writer, http::Exchange& exchange
   while (true) {
     std::string bytes;
     for (const Event& event : generation.take_events(std::min(keep_alive, disconnect_check_interval))) {
-      if (const auto* result = std::get_if<engine::Result>(&event)) {
-        return deliver_result(bytes + writer.finish(*result), exchange);
+      if (const auto* outcome = std::get_if<chat::Outcome>(&event)) {
+        return deliver_result(bytes + writer.finish(*outcome), exchange);
       }
       if (const auto* failure = std::get_if<FailureEvent>(&event)) {
         exchange.write(bytes);
         return deliver_failure(*failure, writer, exchange);
       }
-      bytes += writer.text(std::get<TextEvent>(event).text);
+      if (const auto* logprobs = std::get_if<engine::TokenLogprobs>(&event)) writer.note(*logprobs);
+      if (const auto* start = std::get_if<StartEvent>(&event)) bytes += writer.start(*start);
+      if (const auto* piece = std::get_if<chat::Piece>(&event)) bytes += writer.piece(*piece);
     }
     exchange.throw_if_disconnected();
-    if (bytes.empty() && Clock::now() >= keep_alive_due) bytes = writer.keep_alive();
+    if (bytes.empty() && Clock::now() >= keep_alive_due) bytes = writer.streams() ? writer.keep_alive() : "\n";
     if (bytes.empty()) continue;
     if (!exchange.begun()) exchange.begin("application/json");
     exchange.write(bytes);

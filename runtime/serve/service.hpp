@@ -7,17 +7,26 @@
 #include <memory>
 
 #include "runtime/engine/engine.hpp"
+#include "runtime/serve/access.hpp"
 #include "runtime/serve/dialect.hpp"
 
 namespace strata::serve {
 
 struct ServiceOptions {
+  Access access;
   size_t max_queue = 0;
   std::chrono::milliseconds keep_alive{};
-  // All three are called on the engine's thread.
+  // These may be called from several threads at once.
   std::function<void(const engine::Result&)> on_result;
   std::function<void(const std::exception&)> on_failure;
   std::function<void()> on_device_lost;  // no later request can succeed
+};
+
+struct ModelOptions {
+  std::string name;
+  std::optional<std::string> chat_template;  // in place of the file's
+  engine::Request defaults;
+  chat::Thinking thinking;
 };
 
 // Answers status 503 until it has a model, so that the port can be bound before loading.
@@ -27,8 +36,10 @@ class Service final : public http::Handler {
   ~Service() override;
 
   // Called once, while requests may be coming in.
-  void open(std::unique_ptr<engine::Engine> engine, std::string model_name, engine::Request defaults);
+  void open(std::unique_ptr<engine::Engine> engine, ModelOptions model);
 
+  void screen(const http::Request& request) const override;
+  [[nodiscard]] http::Headers common_headers(const http::Request& request) const override;
   void handle(http::Exchange& exchange) override;
   [[nodiscard]] http::Response explain(const http::Request& request, const http::Refusal& refusal) const override;
 
@@ -38,10 +49,12 @@ class Service final : public http::Handler {
 
   static const Route* find_route(const std::string& path);
   [[nodiscard]] Loaded& loaded() const;
-  engine::Result run_on_engine(engine::Engine& engine, const engine::Request& request) const;
+  chat::Outcome run_on_engine(engine::Engine& engine, chat::Turn turn, const chat::PieceSink& sink) const;
 
   void health(http::Exchange& exchange, const Dialect& dialect);
   void metrics(http::Exchange& exchange, const Dialect& dialect);
+  void models(http::Exchange& exchange, const Dialect& dialect);
+  void count_tokens(http::Exchange& exchange, const Dialect& dialect);
   void generate(http::Exchange& exchange, const Dialect& dialect);
 
   ServiceOptions options_;

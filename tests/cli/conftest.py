@@ -1,5 +1,7 @@
 import pytest
+from agent_script import SCRIPT, TEMPLATE
 from harness import Server
+from scripted_model import write_scripted_model
 
 
 @pytest.fixture(autouse=True)
@@ -14,5 +16,15 @@ def cache_folder(tmp_path_factory, monkeypatch):
 def server():
     """Shared by the tests that need no special flags. None of them may stop it."""
     with Server("--max-context", 256, "--precision", "f32") as running:
+        yield running
+        running.stop()
+
+
+@pytest.fixture(scope="session")
+def agent(tmp_path_factory):
+    """A server whose model follows agent_script.py, and that needs the key "key"."""
+    model = write_scripted_model(tmp_path_factory.mktemp("model") / "scripted.gguf", SCRIPT, TEMPLATE)
+    flags = ("--precision", "f32", "--max-context", 2048, "--conversation-cache-min-free-mib", 0, "--api-key", "key")
+    with Server(*flags, model=model, key="key") as running:
         yield running
         running.stop()

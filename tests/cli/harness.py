@@ -50,7 +50,7 @@ def failure_message(*arguments, status=1, **options):
     """The one message of a run that fails."""
     done = run(*arguments, **options)
     assert (done.returncode, done.stdout) == (status, ""), done.stderr
-    assert len(re.findall("^strata: ", done.stderr, re.MULTILINE)) == 1, done.stderr
+    assert len(re.findall("^strata: (?!drafting with )", done.stderr, re.MULTILINE)) == 1, done.stderr
     return done.stderr
 
 
@@ -79,14 +79,15 @@ def stream_events(response):
 class Server:
     """`strata serve` on a free port, as a context manager."""
 
-    def __init__(self, *flags, model=MODEL):
+    def __init__(self, *flags, model=MODEL, key=None):
+        self._headers = {"Connection": "close", **({"x-api-key": key} if key else {})}
         arguments = command_line("serve", model, *ON_CPU, "--port", 0, *flags)
         self.process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True)
         self.log = []
         for line in self.process.stderr:
             self.log.append(line)
             if address := re.search(r"http://127\.0\.0\.1:(\d+)", line):
-                self.port = int(address[1])
+                self.url, self.port = address[0], int(address[1])
                 break
         else:
             raise AssertionError(f"the server did not start: {self.log}")
@@ -121,7 +122,7 @@ class Server:
     def request(self, method, path, body=None, headers=None):
         """The response, which owns its connection."""
         connection = self.connect()
-        connection.request(method, path, body, {"Connection": "close", **(headers or {})})
+        connection.request(method, path, body, self._headers | (headers or {}))
         return connection.getresponse()
 
     def post(self, **fields):
@@ -136,6 +137,9 @@ class Server:
 
     def text(self, **fields):
         return self.complete(**fields)["choices"][0]["text"]
+
+    def cached_tokens(self, prompt):
+        return self.complete(prompt=prompt, max_tokens=2)["usage"]["prompt_tokens_details"]["cached_tokens"]
 
     def metrics(self):
         lines = self.request("GET", "/metrics").read().decode().splitlines()

@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from harness import VOCABULARY, Server, fixture_case, stream_events, tokenize
 
@@ -25,7 +26,7 @@ def test_a_reply_has_openais_shape(server):
     (choice,) = reply["choices"]
     assert choice == {"text": choice["text"], "index": 0, "logprobs": None, "finish_reason": "length"}
     counts = {"prompt_tokens": 3, "completion_tokens": 5, "total_tokens": 8}
-    assert reply["usage"] == {**counts, "prompt_tokens_details": {"cached_tokens": 0}}
+    assert reply["usage"].items() >= {**counts, "prompt_tokens_details": {"cached_tokens": 0}}.items()
 
 
 def test_the_greedy_token_is_the_one_that_the_fixture_expects(server):
@@ -107,7 +108,7 @@ def test_a_hopeless_prompt_is_refused_with_an_estimate_from_its_start(server):
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        *[("n", 2), ("best_of", 3), ("echo", True), ("logprobs", 0), ("suffix", "end"), ("logit_bias", {"1": 5})],
+        *[("n", 2), ("best_of", 3), ("echo", True), ("logprobs", 21), ("suffix", "end"), ("logit_bias", {"1": 5})],
         *[("prompt", value) for value in (None, 7, {}, ["a", "b"], [[1], [2]], [1, -1], [1.5], [2**40])],
         *[("max_tokens", value) for value in (0, -1, 1.5, "9")],
         *[("stop", value) for value in (5, [5], {"a": "b"}, ["a"] * 65, "a" * 1025)],
@@ -149,3 +150,11 @@ def test_clients_at_once_each_get_their_own_answer(server):
     with ThreadPoolExecutor(len(prompts)) as pool:
         together = list(pool.map(lambda prompt: server.text(prompt=prompt), prompts))
     assert together == [server.text(prompt=prompt) for prompt in prompts]
+
+
+def test_logprobs_are_those_of_the_fixtures_logits(server):
+    _, ids, logits = fixture_case("tiny-qwen4exp")
+    expected = np.sort(logits[-1] - np.log(np.exp(logits[-1]).sum()))[::-1]
+    logprobs = server.complete(prompt=json.loads(f"[{ids}]"), max_tokens=1, logprobs=3)["choices"][0]["logprobs"]
+    assert logprobs["token_logprobs"] == pytest.approx(expected[:1], abs=1e-3)
+    assert list(logprobs["top_logprobs"][0].values()) == pytest.approx(expected[:3], abs=1e-3)

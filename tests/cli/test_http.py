@@ -130,7 +130,7 @@ def test_a_connection_over_the_limit_is_refused_until_another_closes():
 
 
 def test_a_waiting_stream_is_kept_alive_and_a_disconnect_cancels():
-    with Server("--max-queue", 1, "--keep-alive-seconds", 0.001, "--stats") as server:
+    with Server("--parallel", 1, "--max-queue", 1, "--keep-alive-seconds", 0.001, "--stats") as server:
         running = server.occupy()
         waiting = server.post(stream=True, max_tokens=7)
         refused = server.post()

@@ -8,10 +8,6 @@ EXACT = ("--precision", "f32", "--max-context", 512)
 HISTORY = list(range(100, 160))
 
 
-def cached_tokens(server, prompt):
-    return server.complete(prompt=prompt, max_tokens=2)["usage"]["prompt_tokens_details"]["cached_tokens"]
-
-
 def test_drafts_are_on_by_default_and_do_not_change_the_answer():
     def answer(*flags):
         greedy = ("--raw", "-p", "Hello", "-n", 40, "--temperature", 0, "--ignore-eos", "--stats")
@@ -33,12 +29,12 @@ def test_a_draft_head_that_was_asked_for_must_exist():
 def test_a_side_request_does_not_cost_a_conversation_its_state():
     for slots, cached in [(4, len(HISTORY)), (0, 0)]:
         with Server(*EXACT, "--conversation-cache-slots", slots, "--conversation-cache-min-free-mib", 0) as server:
-            assert cached_tokens(server, HISTORY) == cached_tokens(server, [7, 8, 9]) == 0
-            assert cached_tokens(server, [*HISTORY, 1, 2]) == cached
+            assert server.cached_tokens(HISTORY) == server.cached_tokens([7, 8, 9]) == 0
+            assert server.cached_tokens([*HISTORY, 1, 2]) == cached
 
 
 def test_a_conversation_survives_a_restart(tmp_path):
     for cached in (0, len(HISTORY)):
         with Server(*EXACT, "--conversation-dir", tmp_path, "--conversation-cache-min-free-mib", 0) as server:
-            assert cached_tokens(server, HISTORY + [1, 2] * bool(cached)) == cached
+            assert server.cached_tokens(HISTORY + [1, 2] * bool(cached)) == cached
             server.stop()

@@ -1,1 +1,2 @@
 strata_tests(serve strata_serve)
+add_dependencies(test_serve strata_cpu_plugin)

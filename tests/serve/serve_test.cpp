@@ -2,12 +2,9 @@
 // server is tested through the binary, in tests/cli.
 #include <future>
 
-#include "runtime/gguf/model_file.hpp"
 #include "runtime/serve/generation_queue.hpp"
-#include "runtime/serve/openai.hpp"
 #include "runtime/serve/relay.hpp"
 #include "runtime/serve/service.hpp"
-#include "runtime/text/tokenizer.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/paths.hpp"
 
@@ -39,16 +36,22 @@ class RecordedExchange final : public http::Exchange {
   bool ended = false;
 };
 
-std::unique_ptr<ReplyWriter> completion_writer(bool streams) {
-  const text::Tokenizer tokenizer(gguf::ModelFile(test::fixture("models/tiny-qwen3.gguf")).metadata());
-  const std::string body = streams ? R"({"prompt":[1],"stream":true})" : R"({"prompt":[1]})";
-  return openai::completions.read(body, {.name = "tiny", .tokenizer = tokenizer}).writer;
+std::unique_ptr<ReplyWriter> writer_of(const Dialect& dialect, bool streams) {
+  static const engine::Engine engine(
+      {.model = test::fixture("models/tiny-qwen3.gguf"), .backend = "cpu", .pool_workers = 1, .max_context = 64});
+  static const chat::Format format(engine);
+  const std::string asked = &dialect == &openai::completions ? R"({"prompt": "a")" : R"({"input": "a")";
+  const std::string body = asked + R"(, "messages": [{"role": "user"}], "stream": )" + (streams ? "true}" : "false}");
+  const ServedModel model{.name = "tiny", .tokenizer = engine.tokenizer(), .format = format};
+  return dialect.read(body, model).writer;
 }
+
+std::unique_ptr<ReplyWriter> completion_writer(bool streams) { return writer_of(openai::completions, streams); }
 
 Event outcome(Generation& generation) {
   while (true) {
     const std::vector<Event> events = generation.take_events(1s);
-    if (!events.empty() && !std::holds_alternative<TextEvent>(events.back())) return events.back();
+    if (!events.empty()) return events.back();
   }
 }
 
@@ -59,22 +62,22 @@ TEST_CASE("the queue is bounded, keeps its order, and frees the place of a reque
   std::promise<void> proceed;
   std::vector<engine::Token> order;
   GenerationQueue queue(
-      [&](const engine::Request& request) {
-        order.push_back(request.prompt.front());
+      [&](const chat::Turn& turn, const chat::PieceSink&) {
+        order.push_back(turn.request.prompt.front());
         if (order.size() == 1) {
           started.set_value();
           proceed.get_future().wait();
         }
-        return engine::Result{};
+        return chat::Outcome{};
       },
-      2);
-  const auto first = queue.submit({.prompt = {1}});
+      1, 2);
+  const auto first = queue.submit({{.prompt = {1}}});
   started.get_future().wait();
-  auto dropped = queue.submit({.prompt = {2}});
-  const auto third = queue.submit({.prompt = {3}});
-  CHECK_THROWS_WITH(queue.submit({.prompt = {4}}), ContainsSubstring("limit of 2 waiting requests"));
+  auto dropped = queue.submit({{.prompt = {2}}});
+  const auto third = queue.submit({{.prompt = {3}}});
+  CHECK_THROWS_WITH(queue.submit({{.prompt = {4}}}), ContainsSubstring("limit of 2 waiting requests"));
   dropped.reset();
-  const auto last = queue.submit({.prompt = {5}});
+  const auto last = queue.submit({{.prompt = {5}}});
   proceed.set_value();
   outcome(*last);
   CHECK(order == std::vector<engine::Token>{1, 3, 5});
@@ -82,15 +85,15 @@ TEST_CASE("the queue is bounded, keeps its order, and frees the place of a reque
 
 TEST_CASE("a request that fails does so alone") {
   GenerationQueue queue(
-      [](const engine::Request& request) {
-        if (request.prompt.empty()) throw std::runtime_error("the disk is on fire");
-        return engine::Result{.text = "fine"};
+      [](const chat::Turn& turn, const chat::PieceSink&) {
+        if (turn.request.prompt.empty()) throw std::runtime_error("the disk is on fire");
+        return chat::Outcome{.stop_string = "fine"};
       },
-      2);
+      1, 2);
   const auto failing = queue.submit({});
-  const auto next = queue.submit({.prompt = {1}});
+  const auto next = queue.submit({{.prompt = {1}}});
   CHECK(std::get<FailureEvent>(outcome(*failing)).message == "the disk is on fire");
-  CHECK(std::get<engine::Result>(outcome(*next)).text == "fine");
+  CHECK(std::get<chat::Outcome>(outcome(*next)).stop_string == "fine");
 }
 
 TEST_CASE("a failure never passes for an answer") {
@@ -99,7 +102,7 @@ TEST_CASE("a failure never passes for an answer") {
   const auto fail = [&] { generation.publish(FailureEvent{"broken"}); };
 
   SECTION("a stream ends in an error event, after the text so far") {
-    generation.publish(TextEvent{"so far"});
+    generation.publish(chat::Piece{.text = "so far"});
     fail();
     relay(generation, *completion_writer(true), exchange, 1h);
     CHECK(exchange.sent.find("so far") < exchange.sent.find(R"(data: {"error":{"type":"server_error")"));
@@ -123,11 +126,35 @@ TEST_CASE("silence is filled with what the client ignores") {
   const bool streams = GENERATE(true, false);
   Generation generation;
   RecordedExchange exchange;
-  exchange.after_write = [&] { generation.publish(engine::Result{}); };
+  exchange.after_write = [&] { generation.publish(chat::Outcome{}); };
   relay(generation, *completion_writer(streams), exchange, 1ms);
   CHECK(exchange.content_type == (streams ? "text/event-stream" : "application/json"));
   CHECK(exchange.sent.starts_with(streams ? ": keep-alive\n\ndata: {" : "\n{"));
   CHECK(exchange.ended);
+}
+
+TEST_CASE("each API keeps its clients waiting, and fails, in its own words") {
+  const http::Refusal failure(500, "engine_failure", "broken");
+  const std::unique_ptr<ReplyWriter> responses = writer_of(openai::responses, true);
+  CHECK(responses->keep_alive().starts_with("event: response.created\n"));
+  CHECK(responses->start({}).empty());
+  CHECK(responses->keep_alive().starts_with("event: response.in_progress\n"));
+  CHECK_THAT(responses->fail(failure), ContainsSubstring("event: response.failed\n") && ContainsSubstring("broken"));
+
+  const std::unique_ptr<ReplyWriter> messages = writer_of(anthropic::messages, true);
+  CHECK(messages->keep_alive().starts_with(":"));
+  CHECK(messages->start({}).starts_with("event: message_start\n"));
+  CHECK(messages->keep_alive().starts_with("event: ping\n"));
+  CHECK_THAT(messages->fail(failure), ContainsSubstring("event: error\n") && ContainsSubstring("api_error"));
+}
+
+TEST_CASE("beyond loopback the server may be named by any address, but by no unknown name") {
+  const Access access{.is_on_network = true, .hosts = {"Box.lan"}};
+  CHECK_NOTHROW(access.refuse_foreign({.headers = {{"host", "192.0.2.1:8080"}, {"origin", "http://192.0.2.1:8080"}}}));
+  CHECK_NOTHROW(access.refuse_foreign({.headers = {{"host", GENERATE("box.lan:80", "[2001:db8::1]:80")}}}));
+  CHECK_THROWS(access.refuse_foreign({.headers = {{"host", "other.lan"}}}));
+  CHECK_THROWS(access.refuse_foreign({.headers = {{"host", "192.0.2.1"}, {"origin", "http://192.0.2.2"}}}));
+  CHECK_THROWS(Access{}.refuse_foreign({.headers = {{"host", "192.0.2.1"}}}));
 }
 
 TEST_CASE("the service answers 503 until its model is loaded") {

@@ -43,6 +43,7 @@ ExitCode logits_command(const Invocation& invocation) {
   AtomicFile out(path);
 
   engine::Options options = engine_options(invocation);
+  options.parallel = 1;
   options.drafts.rows = 0;
   options.experts.profiles.learned.clear();  // placement affects rounding, and earlier runs should not
   const std::unique_ptr<engine::Engine> engine = load_engine(options);

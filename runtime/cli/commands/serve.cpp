@@ -1,6 +1,7 @@
 // strata serve: the HTTP server, from binding its port to draining its requests.
 #include <fmt/format.h>
 
+#include "runtime/chat/ascii.hpp"
 #include "runtime/cli/engine_settings.hpp"
 #include "runtime/cli/interrupt.hpp"
 #include "runtime/cli/loading.hpp"
@@ -21,8 +22,34 @@ http::Limits http_limits(const Settings& settings) {
           .idle = duration_setting(settings, "idle-seconds")};
 }
 
+http::Endpoint server_endpoint(const Settings& settings) {
+  const std::string host = ascii::lower(ascii::trim(settings.text("host").value()));
+  if (host != "localhost" && !http::is_ip_address(host)) {
+    throw UsageError(fmt::format("--host must be an IP address, such as 127.0.0.1 or 0.0.0.0, not '{}'", host));
+  }
+  return {host == "localhost" ? "127.0.0.1" : host, settings.integer<uint16_t>("port").value()};
+}
+
+serve::Access server_access(const Settings& settings) {
+  const std::optional<std::string> key = text_or_file(settings, "api-key");
+  serve::Access access{.api_key = std::string(ascii::trim(key.value_or(""))),
+                       .is_on_network = !http::is_loopback_address(server_endpoint(settings).address),
+                       .hosts = settings.texts("allow-host"),
+                       .origins = settings.texts("allow-origin")};
+  if (key && (access.api_key.empty() || access.api_key.find('\n') != std::string::npos)) {
+    throw UsageError("the API key must be one line that is not empty; `openssl rand -hex 24` makes one");
+  }
+  if (access.is_on_network && !key && !settings.flag("allow-no-key")) {
+    throw UsageError(
+        "other machines can reach that --host, so it needs --api-key or --api-key-file; pass --allow-no-key if all of "
+        "them may use the model");
+  }
+  return access;
+}
+
 serve::ServiceOptions service_options(const Settings& settings, std::function<void()> on_device_lost) {
   return {
+      .access = server_access(settings),
       .max_queue = settings.integer<size_t>("max-queue").value(),
       .keep_alive = duration_setting(settings, "keep-alive-seconds"),
       .on_result =
@@ -44,12 +71,15 @@ ExitCode serve_command(const Invocation& invocation) {
     interrupt->raise();
   }));
   {
-    const http::Server server(settings.integer<uint16_t>("port").value(), http_limits(settings), service);
+    serve::ModelOptions model{.name = settings.text("model-name").value_or(invocation.argument.stem()),
+                              .chat_template = template_override(settings),
+                              .thinking = thinking_defaults(settings)};
+    const http::Server server(server_endpoint(settings), http_limits(settings), service);
     std::unique_ptr<engine::Engine> engine = load_engine(engine_options(invocation));
-    const std::string ready = fmt::format("serving {}, at http://127.0.0.1:{}", device_line(*engine), server.port());
-    engine::Request defaults = request_defaults(settings, engine->description().default_sampling);
+    const std::string ready = fmt::format("serving {}, at http://{}", device_line(*engine), server.endpoint().text());
+    model.defaults = request_defaults(settings, engine->description().default_sampling);
     interrupt.emplace();
-    service.open(std::move(engine), invocation.argument.stem().string(), std::move(defaults));
+    service.open(std::move(engine), std::move(model));
     tell_user(ready);
     interrupt->wait();
     tell_user("finishing the open requests; a second signal stops at once");

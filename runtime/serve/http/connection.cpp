@@ -66,7 +66,9 @@ class SocketExchange final : public Exchange {
         "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n{}{}",
         response.status, reason_phrase(response.status), response.content_type, length_header,
         framing_.keep_alive ? "" : "Connection: close\r\n");
-    for (const auto& header : response.headers) text += fmt::format("{}: {}\r\n", header.first, header.second);
+    for (const Headers& headers : {response.headers, site_.handler.common_headers(request_)}) {
+      for (const auto& header : headers) text += fmt::format("{}: {}\r\n", header.first, header.second);
+    }
     return text + "\r\n";
   }
 

@@ -16,12 +16,20 @@ struct Request {
   std::string path;  // without the query string
   Headers headers;   // names in lower case
   std::string body;
+
+  // The first of that name; empty if there is none.
+  [[nodiscard]] std::string_view header(std::string_view name) const {
+    for (const auto& [key, value] : headers) {
+      if (key == name) return value;
+    }
+    return {};
+  }
 };
 
 struct Response {
   int status = 200;
   std::string content_type = "application/json";
-  Headers headers;  // never a client's text
+  Headers headers;  // never a client's unchecked text
   std::string body;
 };
 
@@ -63,6 +71,10 @@ class Handler {
  public:
   virtual ~Handler() = default;
 
+  // Sees each request before its body is read, and may throw Refusal.
+  virtual void screen(const Request& request) const = 0;
+  // Headers for any answer to `request`.
+  [[nodiscard]] virtual Headers common_headers(const Request& request) const = 0;
   // May throw Refusal until it has begun to answer.
   virtual void handle(Exchange& exchange) = 0;
   // `request` is as much as had been read, which may be nothing.

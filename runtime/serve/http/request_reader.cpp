@@ -7,7 +7,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include "runtime/serve/ascii.hpp"
+#include "runtime/chat/ascii.hpp"
 
 namespace strata::http {
 namespace {
@@ -66,6 +66,7 @@ Framing RequestReader::read(Request& request) {
   }
   Parser::value_type& message = parser.get();
   copy_head(message, request);
+  site_.handler.screen(request);
   if (ascii::lower(view(message[beast::field::expect])) == "100-continue") {
     socket_.send("HTTP/1.1 100 Continue\r\n\r\n", limits.idle);
   }

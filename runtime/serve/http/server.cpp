@@ -4,8 +4,8 @@
 
 namespace strata::http {
 
-Server::Server(uint16_t port, const Limits& limits, Handler& handler)
-    : listener_(port), site_{.handler = handler, .limits = limits}, acceptor_([this] { accept_connections(); }) {}
+Server::Server(const Endpoint& endpoint, const Limits& limits, Handler& handler)
+    : listener_(endpoint), site_{.handler = handler, .limits = limits}, acceptor_([this] { accept_connections(); }) {}
 
 Server::~Server() { site_.stop.raise(); }
 

@@ -12,13 +12,13 @@ namespace strata::http {
 class Server {
  public:
   // Binds the port and starts to answer. `handler` must outlive the server.
-  Server(uint16_t port, const Limits& limits, Handler& handler);
+  Server(const Endpoint& endpoint, const Limits& limits, Handler& handler);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   // Closes the port and the idle connections, and waits for the answers under way.
   ~Server();
 
-  [[nodiscard]] uint16_t port() const { return listener_.port(); }
+  [[nodiscard]] const Endpoint& endpoint() const { return listener_.endpoint(); }
 
  private:
   struct Connection {

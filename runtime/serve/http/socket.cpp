@@ -27,6 +27,22 @@ void enable(const Descriptor& socket, int level, int option) {
   setsockopt(socket.get(), level, option, &on, sizeof on);
 }
 
+// An address of either family, with its port.
+union SocketAddress {
+  sockaddr any;
+  sockaddr_in v4;
+  sockaddr_in6 v6;
+};
+
+// Of the family AF_UNSPEC if it is none.
+SocketAddress parse_address(const Endpoint& endpoint) {
+  const uint16_t port = htons(endpoint.port);
+  SocketAddress parsed{.v4 = {.sin_family = AF_INET, .sin_port = port}};
+  if (inet_pton(AF_INET, endpoint.address.c_str(), &parsed.v4.sin_addr) == 1) return parsed;
+  parsed = {.v6 = {.sin6_family = AF_INET6, .sin6_port = port}};
+  return inet_pton(AF_INET6, endpoint.address.c_str(), &parsed.v6.sin6_addr) == 1 ? parsed : SocketAddress{};
+}
+
 bool should_retry() { return errno == EAGAIN || errno == EINTR; }
 
 // True if `descriptor` is ready, or has failed, before the deadline and the signal.
@@ -85,20 +101,34 @@ void Socket::linger(Clock::time_point deadline, const StopSignal& stop) {
   }
 }
 
-Listener::Listener(uint16_t port)
-    : descriptor_(checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "cannot create a socket")) {
+bool is_ip_address(const std::string& address) { return parse_address({address}).any.sa_family != AF_UNSPEC; }
+
+bool is_loopback_address(const std::string& address) {
+  const SocketAddress parsed = parse_address({address});
+  if (parsed.any.sa_family == AF_INET) return ntohl(parsed.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+  return parsed.any.sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&parsed.v6.sin6_addr);
+}
+
+std::string Endpoint::text() const {
+  return address.find(':') == std::string::npos ? fmt::format("{}:{}", address, port)
+                                                : fmt::format("[{}]:{}", address, port);
+}
+
+Listener::Listener(const Endpoint& endpoint)
+    : descriptor_(checked(socket(parse_address(endpoint).any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                          "cannot create a socket for that --host")),
+      endpoint_(endpoint) {
   enable(descriptor_, SOL_SOCKET, SO_REUSEADDR);
-  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  SocketAddress address = parse_address(endpoint);
   socklen_t size = sizeof address;
-  if (bind(descriptor_.get(), generic, size) != 0 || listen(descriptor_.get(), SOMAXCONN) != 0) {
+  if (bind(descriptor_.get(), &address.any, size) != 0 || listen(descriptor_.get(), SOMAXCONN) != 0) {
     const int cause = errno;
-    throw std::runtime_error(fmt::format("cannot listen on 127.0.0.1:{}: {}; {}choose another --port", port,
-                                         std::generic_category().message(cause),
-                                         cause == EADDRINUSE ? "stop the program that has it, or " : ""));
+    throw std::runtime_error(fmt::format(
+        "cannot listen on {}: {}; {}", endpoint.text(), std::generic_category().message(cause),
+        cause == EADDRINUSE ? "stop the program that has it, or choose another --port" : "check --host and --port"));
   }
-  checked(getsockname(descriptor_.get(), generic, &size), "cannot read the server's port");
-  port_ = ntohs(address.sin_port);
+  checked(getsockname(descriptor_.get(), &address.any, &size), "cannot read the server's port");
+  endpoint_.port = ntohs(address.v4.sin_port);  // which both families have in the same place
 }
 
 std::optional<Socket> Listener::accept(const StopSignal& stop) {

@@ -1,4 +1,4 @@
-// TCP on the loopback interface. Every wait sleeps in the kernel and has an end.
+// TCP. Every wait sleeps in the kernel and has an end.
 #pragma once
 
 #include <chrono>
@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -63,18 +64,29 @@ class Socket {
   Descriptor descriptor_;
 };
 
+// `address` is an IPv4 or IPv6 address in numbers.
+bool is_ip_address(const std::string& address);
+bool is_loopback_address(const std::string& address);
+
+struct Endpoint {
+  std::string address;
+  uint16_t port = 0;  // 0 takes any free one
+
+  // As in a URL.
+  [[nodiscard]] std::string text() const;
+};
+
 class Listener {
  public:
-  // Listens on 127.0.0.1. Port 0 takes any free one.
-  explicit Listener(uint16_t port);
+  explicit Listener(const Endpoint& endpoint);
 
-  [[nodiscard]] uint16_t port() const { return port_; }
+  [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
   // Waits for a connection. Empty once `stop` is raised; the port is then closed.
   std::optional<Socket> accept(const StopSignal& stop);
 
  private:
   Descriptor descriptor_;
-  uint16_t port_ = 0;
+  Endpoint endpoint_;
 };
 
 }  // namespace strata::http

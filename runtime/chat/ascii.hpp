@@ -1,4 +1,4 @@
-// Letter case and spaces in names that are ASCII by definition: headers, hosts, flags and keys.
+// Letter case and spaces in names that are ASCII by definition: tags, headers, hosts, flags and keys.
 #pragma once
 
 #include <algorithm>
@@ -6,6 +6,8 @@
 #include <string_view>
 
 namespace strata::ascii {
+
+inline constexpr std::string_view spaces = " \t\r\n";
 
 inline std::string lower(std::string_view text) {
   std::string lowered(text);
@@ -16,7 +18,6 @@ inline std::string lower(std::string_view text) {
 }
 
 inline std::string_view trim(std::string_view text) {
-  constexpr std::string_view spaces = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
   return text.substr(0, text.find_last_not_of(spaces) + 1);
 }

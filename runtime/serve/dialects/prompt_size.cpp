@@ -1,4 +1,4 @@
-#include "runtime/serve/prompt_size.hpp"
+#include "runtime/serve/dialects/prompt_size.hpp"
 
 #include "runtime/text/tokenizer.hpp"
 

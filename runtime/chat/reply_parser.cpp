@@ -1,0 +1,144 @@
+#include "runtime/chat/reply_parser.hpp"
+
+#include <utility>
+
+#include "runtime/chat/ascii.hpp"
+
+namespace strata::chat {
+
+ReplyParser::ReplyParser(bool starts_in_reasoning, const ToolTypes& tools, Sink sink)
+    : tools_(tools),
+      sink_(std::move(sink)),
+      part_(starts_in_reasoning ? Part::reasoning : Part::opening),
+      skips_line_ends_(starts_in_reasoning) {}
+
+void ReplyParser::push(std::string_view more) {
+  constexpr size_t short_wait_bytes = 4096;
+  unread_ += more;
+  if (unread_.size() < retry_size_) return;
+  advance({unread_});
+  // Text that waits for a decision is read again at each try, so a long wait is tried ever less often.
+  retry_size_ = unread_.size() < short_wait_bytes ? 0 : unread_.size() + unread_.size() / 8;
+}
+
+void ReplyParser::finish(bool is_cut) {
+  advance({.text = unread_, .is_final = true, .is_cut = is_cut});
+  if (part_ == Part::answer && !held_spaces_.empty()) sink_({Piece::Kind::text, held_spaces_});
+}
+
+void ReplyParser::advance(Unread unread) {
+  while (step(unread)) {
+  }
+  unread_.erase(0, unread_.size() - unread.text.size());
+}
+
+bool ReplyParser::step(Unread& unread) {
+  if (call_) return read_call(unread);
+  if (part_ == Part::opening) return read_opening(unread);
+  return part_ == Part::reasoning ? read_reasoning(unread) : read_answer(unread);
+}
+
+bool ReplyParser::read_opening(Unread& unread) {
+  const Lookahead opened = Lookahead(unread).spaces().then(think_open_tag);
+  if (opened.undecided()) return false;
+  part_ = Part::answer;
+  if (opened.matched()) {
+    unread.text = opened.rest();
+    begin(Part::reasoning);
+  }
+  return true;
+}
+
+// The model sometimes calls a tool without closing its reasoning, and sometimes only drafts a call there. It means
+// the calls that nothing but the reasoning's end follows.
+bool ReplyParser::read_reasoning(Unread& unread) {
+  say(unread, unread.text.find('<'));
+  if (unread.text.empty()) return false;
+  const Lookahead closed = Lookahead(unread).then(think_close_tag);
+  const CallOpening call = call_at(unread);
+  if (closed.undecided() || call.is_undecided) return false;
+  if (closed.matched()) {
+    unread.text = closed.rest();
+    begin(Part::answer);
+    return true;
+  }
+  if (call.reader) {
+    const size_t end = unread.text.find(think_close_tag);
+    if (end == std::string_view::npos && !unread.is_final) return false;
+    if (const std::string_view calls = unread.text.substr(0, end); holds_only_calls(calls)) {
+      unread.text.remove_prefix(std::min(calls.size() + think_close_tag.size(), unread.text.size()));
+      begin(Part::answer);
+      ReplyParser inner(false, tools_, sink_);
+      inner.unread_ = calls;
+      inner.finish(false);
+      return true;
+    }
+  }
+  say(unread, 1);
+  return true;
+}
+
+bool ReplyParser::read_answer(Unread& unread) {
+  say(unread, unread.text.find('<'));
+  if (unread.text.empty()) return false;
+  CallOpening call = call_at(unread);
+  if (call.is_undecided) return false;
+  if (!call.reader) {
+    say(unread, 1);
+    return true;
+  }
+  begin(Part::answer);
+  call_ = std::move(call.reader);
+  unread.text = call.rest;
+  sink_({Piece::Kind::call_start, call.tool});
+  return true;
+}
+
+bool ReplyParser::read_call(Unread& unread) {
+  std::string arguments;
+  const bool is_whole = call_->read(unread, arguments);
+  if (!arguments.empty()) sink_({Piece::Kind::call_arguments, std::move(arguments)});
+  if (!is_whole) return false;
+  call_.reset();
+  sink_({Piece::Kind::call_end, {}});
+  return true;
+}
+
+CallOpening ReplyParser::call_at(const Unread& unread) const {
+  const Lookahead opened = Lookahead(unread).only_if(!tools_.empty()).then(call_open_tag);
+  CallOpening call = open_xml_call(opened, tools_);
+  return call.reader || call.is_undecided ? std::move(call) : open_json_call(opened, tools_, unread.is_final);
+}
+
+bool ReplyParser::holds_only_calls(std::string_view calls) const {
+  std::string ignored;
+  for (Unread unread{.text = ascii::trim(calls), .is_final = true, .is_cut = true}; !unread.text.empty();) {
+    const CallOpening call = call_at(unread);
+    unread.text = call.rest;
+    if (!call.reader || !call.reader->read(unread, ignored)) return false;
+    unread.text = ascii::trim(unread.text);
+  }
+  return true;
+}
+
+void ReplyParser::begin(Part part) {
+  part_ = part;
+  held_spaces_.clear();
+  skips_line_ends_ = true;
+}
+
+// Passes on up to `length` bytes as reasoning or as text.
+void ReplyParser::say(Unread& unread, size_t length) {
+  std::string_view said = unread.text.substr(0, length);
+  unread.text.remove_prefix(said.size());
+  if (skips_line_ends_) said.remove_prefix(std::min(said.find_first_not_of('\n'), said.size()));
+  if (said.empty()) return;
+  skips_line_ends_ = false;
+  const size_t solid = said.find_last_not_of(ascii::spaces) + 1;
+  if (solid > 0)
+    sink_({is_reasoning() ? Piece::Kind::reasoning : Piece::Kind::text,
+           std::exchange(held_spaces_, {}).append(said.substr(0, solid))});
+  held_spaces_ += said.substr(solid);
+}
+
+}  // namespace strata::chat

@@ -1,0 +1,56 @@
+// Divides a reply into reasoning, text and tool calls, as it streams.
+#pragma once
+
+#include <functional>
+
+#include "runtime/chat/call_reader.hpp"
+#include "runtime/chat/piece.hpp"
+
+namespace strata::chat {
+
+inline constexpr std::string_view think_open_tag = "<think>";
+inline constexpr std::string_view think_close_tag = "</think>";
+
+// The pieces, once joined, do not depend on where the text was split. The white space that sets reasoning and calls
+// apart is dropped. Tags that open no call to one of the tools stay text.
+class ReplyParser {
+ public:
+  using Sink = std::function<void(const Piece&)>;
+
+  // `tools` must outlive the parser.
+  ReplyParser(bool starts_in_reasoning, const ToolTypes& tools, Sink sink);
+
+  // `more` is whole UTF-8 characters.
+  void push(std::string_view more);
+  // `is_cut` if a limit ended the reply.
+  void finish(bool is_cut);
+
+  [[nodiscard]] bool is_reasoning() const { return part_ == Part::reasoning; }
+
+ private:
+  enum class Part : uint8_t { opening, reasoning, answer };
+
+  // Each returns whether to go on.
+  bool step(Unread& unread);
+  bool read_opening(Unread& unread);
+  bool read_reasoning(Unread& unread);
+  bool read_answer(Unread& unread);
+  bool read_call(Unread& unread);
+
+  [[nodiscard]] CallOpening call_at(const Unread& unread) const;
+  [[nodiscard]] bool holds_only_calls(std::string_view calls) const;
+  void advance(Unread unread);
+  void begin(Part part);
+  void say(Unread& unread, size_t length);
+
+  const ToolTypes& tools_;
+  Sink sink_;
+  Part part_;
+  std::unique_ptr<CallReader> call_;
+  std::string unread_;
+  size_t retry_size_ = 0;
+  std::string held_spaces_;  // said only if more text follows
+  bool skips_line_ends_;
+};
+
+}  // namespace strata::chat

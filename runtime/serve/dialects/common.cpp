@@ -1,0 +1,160 @@
+#include "runtime/serve/dialects/common.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <random>
+
+#include "runtime/chat/ascii.hpp"
+#include "runtime/chat/json_filter.hpp"
+#include "runtime/serve/dialects/prompt_size.hpp"
+
+namespace strata::serve {
+namespace {
+
+// The engine checks the ranges.
+void read_sampling(const Fields& fields, engine::Sampling& sampling) {
+  const auto read = [&](const std::string& name, float& value) { value = fields.number(name).value_or(value); };
+  read("temperature", sampling.temperature);
+  read("top_p", sampling.top_p);
+  read("min_p", sampling.min_p);
+  read("presence_penalty", sampling.presence_penalty);
+  read("frequency_penalty", sampling.frequency_penalty);
+  read("repeat_penalty", sampling.repetition_penalty);
+  read("repetition_penalty", sampling.repetition_penalty);
+  // Other servers' clients send -1 for "off" and for "any seed".
+  sampling.top_k = fields.count("top_k", -1).value_or(sampling.top_k);
+  if (const auto seed = fields.integer("seed")) {
+    sampling.seed = *seed == -1 ? std::nullopt : std::optional(static_cast<uint64_t>(*seed));
+  }
+}
+
+std::vector<std::string> read_stop_strings(const Json& stop, const std::string& name) {
+  constexpr size_t most_strings = 64;
+  constexpr size_t longest_bytes = 1024;
+  std::vector<std::string> strings;
+  for (const Json& item : stop) {  // a lone value iterates as itself
+    if (stop.is_object() || !item.is_string() || strings.size() == most_strings ||
+        item.get_ref<const std::string&>().size() > longest_bytes) {
+      throw bad_field(name, fmt::format("must be a text or a list of up to {}, each of at most {} bytes", most_strings,
+                                        longest_bytes));
+    }
+    strings.push_back(item.get<std::string>());
+  }
+  return strings;
+}
+
+template <class Meaning>
+Meaning meaning_of(const Fields& fields, const std::string& name, const std::map<std::string, Meaning>& meanings) {
+  const auto found = meanings.find(ascii::lower(fields.required_text(name)));
+  if (found != meanings.end()) return found->second;
+  std::vector<std::string> words;
+  words.reserve(meanings.size());
+  for (const auto& entry : meanings) words.push_back(entry.first);
+  throw bad_field(fields.path(name), fmt::format("must be one of {}", fmt::join(words, ", ")));
+}
+
+// Roughly what the template will print.
+std::string all_text_of(const chat::Conversation& conversation) {
+  std::string text = conversation.reply_start;
+  for (const chat::Tool& tool : conversation.tools) text += tool.is_deferred ? "" : tool.description + tool.parameters;
+  for (const chat::Message& message : conversation.messages) {
+    text += "\n" + message.content;
+    for (const chat::ToolCall& call : message.calls) text += call.name + call.arguments;
+  }
+  return text;
+}
+
+void check_tool_choice(const ChatRequest& asked) {
+  const std::vector<chat::Tool>& tools = asked.conversation.tools;
+  if (asked.tool_rules.choice == chat::ToolChoice::required && tools.empty()) {
+    throw bad_field("tool_choice", "requires a call, but there are no tools");
+  }
+  for (const std::string& name : asked.tool_rules.only) {
+    if (std::none_of(tools.begin(), tools.end(), [&](const chat::Tool& tool) { return tool.name == name; })) {
+      throw bad_field("tool_choice", fmt::format("names {}, which is not among the tools", name));
+    }
+  }
+}
+
+}  // namespace
+
+engine::Request read_request(const Fields& fields, const ServedModel& model, const std::string& cap_name,
+                             const std::string& stop_name) {
+  fields.refuse_unless("n", {1});
+  fields.refuse_unless("logit_bias", {Json::object(), Json::array()});
+  engine::Request request = model.defaults;
+  read_sampling(fields, request.sampling);
+  if (const auto cap = fields.count(cap_name, 1)) request.max_tokens = cap;
+  if (const Json* stop = fields.find(stop_name)) request.stop_strings = read_stop_strings(*stop, stop_name);
+  request.ignore_end_of_reply = fields.flag("ignore_eos").value_or(request.ignore_end_of_reply);
+  return request;
+}
+
+chat::Role read_role(const Fields& message) {
+  using enum chat::Role;
+  static const std::map<std::string, chat::Role> roles{
+      {"system", system}, {"developer", system}, {"user", user}, {"assistant", assistant}, {"tool", tool}};
+  return meaning_of(message, "role", roles);
+}
+
+std::string read_content(const Fields& fields, const std::string& name) {
+  if (fields.is_text(name)) return fields.required_text(name);
+  std::string text;
+  for (const Fields& part : fields.objects(name)) add_paragraph(text, read_part_text(part));
+  return text;
+}
+
+std::string read_part_text(const Fields& part) {
+  const std::string type = part.text("type").value_or("text");
+  for (const std::string_view medium : {"image", "audio", "video", "file", "document"}) {
+    if (type.find(medium) == std::string::npos) continue;
+    throw bad_field(
+        part.path("type"),
+        fmt::format("is {}, but this server reads only text; remove the {} from the conversation", type, medium),
+        "unsupported_content");
+  }
+  return part.text(type == "refusal" ? "refusal" : "text").value_or("");
+}
+
+std::optional<chat::Effort> read_effort(const Fields& fields, const std::string& name) {
+  using enum chat::Effort;
+  static const std::map<std::string, chat::Effort> efforts{{"none", off},      {"minimal", low}, {"low", low},
+                                                           {"medium", medium}, {"high", high},   {"xhigh", high},
+                                                           {"max", high}};
+  return fields.find(name) != nullptr ? std::optional(meaning_of(fields, name, efforts)) : std::nullopt;
+}
+
+std::optional<std::string> read_answer_schema(const Fields& format) {
+  const std::string type = format.text("type").value_or("text");
+  if (type == "text") return std::nullopt;
+  if (type != "json_object" && type != "json_schema") {
+    throw bad_field(format.path("type"), "must be text, json_object or json_schema");
+  }
+  const Fields holder = format.find("json_schema") != nullptr ? format.object("json_schema") : format;
+  return holder.json("schema").value_or(R"({"type":"object"})");
+}
+
+chat::Turn make_turn(ChatRequest asked, const ServedModel& model) {
+  check_tool_choice(asked);
+  refuse_hopeless_prompt(all_text_of(asked.conversation), model);
+  if (asked.answer_schema) {
+    asked.request.filter = chat::json_filter(model.tokenizer, *asked.answer_schema);
+  }
+  chat::Turn turn = model.format.next_turn(std::move(asked.conversation), std::move(asked.request));
+  turn.rules.value().tool_rules = std::move(asked.tool_rules);
+  return turn;
+}
+
+std::string unique_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
+std::string data_event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+
+std::string typed_event(const Json& event) {
+  return fmt::format("event: {}\n{}", event.at("type").get_ref<const std::string&>(), data_event(to_text(event)));
+}
+
+}  // namespace strata::serve

@@ -1,0 +1,46 @@
+// What the APIs have in common.
+#pragma once
+
+#include "runtime/serve/dialect.hpp"
+#include "runtime/serve/dialects/fields.hpp"
+
+namespace strata::serve {
+
+using chat::add_paragraph;
+
+// The model's defaults, under the fields for sampling, the reply's cap and its stop strings.
+engine::Request read_request(const Fields& fields, const ServedModel& model, const std::string& cap_name,
+                             const std::string& stop_name = "stop");
+
+// The role of `message`; a developer's is the system's.
+chat::Role read_role(const Fields& message);
+
+// A text, nothing, or a list of parts.
+std::string read_content(const Fields& fields, const std::string& name);
+// Refuses an image or a file. A part of another unknown kind has no text.
+std::string read_part_text(const Fields& part);
+
+std::optional<chat::Effort> read_effort(const Fields& fields, const std::string& name);
+
+// The JSON schema that the answer must keep to, if any, from a response_format or its like.
+std::optional<std::string> read_answer_schema(const Fields& format);
+
+struct ChatRequest {
+  ChatRequest(const ServedModel& model, engine::Request generation)
+      : conversation{.thinking = model.thinking}, request(std::move(generation)) {}
+
+  chat::Conversation conversation;
+  engine::Request request;
+  chat::ToolRules tool_rules;
+  std::optional<std::string> answer_schema;
+};
+
+chat::Turn make_turn(ChatRequest asked, const ServedModel& model);
+
+std::string unique_id(std::string_view prefix);
+
+// Server-sent events: one without a name, and one that is named by its "type".
+std::string data_event(std::string_view data);
+std::string typed_event(const Json& event);
+
+}  // namespace strata::serve

@@ -1,0 +1,93 @@
+// POST /v1/completions
+#include <fmt/format.h>
+
+#include "runtime/chat/json_filter.hpp"
+#include "runtime/serve/dialects/openai.hpp"
+#include "runtime/serve/dialects/prompt_size.hpp"
+#include "runtime/text/tokenizer.hpp"
+#include "runtime/text/utf8.hpp"
+
+namespace strata::serve::openai {
+namespace {
+
+std::vector<Token> read_token_ids(const Json& list) {
+  std::vector<Token> tokens;
+  tokens.reserve(list.size());
+  for (const Json& id : list) {
+    if (!id.is_number_unsigned() || id.get<uint64_t>() > INT32_MAX) {
+      throw bad_field("prompt", fmt::format("must be one text or one list of token ids, but item {} is no token id; "
+                                            "send each prompt in a request of its own",
+                                            tokens.size()));
+    }
+    tokens.push_back(id.get<Token>());
+  }
+  return tokens;
+}
+
+// The client writes the whole prompt here, its template included, so it may spell control tokens.
+std::vector<Token> read_prompt(const Fields& fields, const ServedModel& model) {
+  const Json* prompt = fields.find("prompt");
+  if (prompt == nullptr) throw fields.missing("prompt");
+  if (prompt->is_array() && prompt->size() == 1 && !prompt->front().is_number()) prompt = &prompt->front();
+  if (prompt->is_array()) return read_token_ids(*prompt);
+  if (!prompt->is_string()) throw bad_field("prompt", "must be a text or a list of token ids", "invalid_type");
+  const auto& written = prompt->get_ref<const std::string&>();
+  refuse_hopeless_prompt(written, model);
+  return model.tokenizer.encode_prompt(written, text::Control::on);
+}
+
+class CompletionWriter final : public ChoiceWriter {
+ public:
+  CompletionWriter(const Fields& fields, const ServedModel& model)
+      : ChoiceWriter(fields, model, "cmpl-", "text_completion"), tokenizer_(model.tokenizer) {}
+
+  void note(const engine::TokenLogprobs& logprobs) override {
+    Json top = Json::object();
+    for (const auto& other : logprobs.top) top.emplace(spelling(other.token), finite_logprob(other));
+    logprobs_["tokens"].push_back(spelling(logprobs.chosen.token));
+    logprobs_["token_logprobs"].push_back(finite_logprob(logprobs.chosen));
+    logprobs_["top_logprobs"].push_back(std::move(top));
+    logprobs_["text_offset"].push_back(characters_);
+    for (const char byte : tokenizer_.bytes(logprobs.chosen.token)) characters_ += (byte & 0xC0) != 0x80 ? 1 : 0;
+  }
+
+  std::string piece(const chat::Piece& piece) override { return chunk({{"text", piece.text}}); }
+
+ private:
+  Json last_choice(const chat::Outcome& outcome) override { return {{"text", streams() ? "" : outcome.result.text}}; }
+
+  // Parts of characters are spelled as in OpenAI's API, which keeps them apart as keys.
+  [[nodiscard]] std::string spelling(Token token) const {
+    const std::string_view bytes = tokenizer_.bytes(token, text::Control::on);
+    if (text::valid_utf8_bytes(bytes) == bytes.size()) return std::string(bytes);
+    std::string escaped = "bytes:";
+    for (const char byte : bytes) escaped += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+    return escaped;
+  }
+
+  const text::Tokenizer& tokenizer_;
+  size_t characters_ = 0;
+};
+
+Call read_completion(const std::string& body, const ServedModel& model) {
+  const Json document = parse_request_body(body);
+  const Fields fields(document);
+  fields.refuse_unless("best_of", {1});
+  fields.refuse_unless("echo", {false});
+  fields.refuse_unless("suffix", {""});
+  Call call{.turn = {read_request(fields, model, "max_tokens")},
+            .writer = std::make_unique<CompletionWriter>(fields, model)};
+  engine::Request& request = call.turn.request;
+  if (fields.json("logprobs") != "false") request.logprobs = read_logprob_count(fields, "logprobs");
+  if (const auto schema = read_answer_schema(fields.object("response_format"))) {
+    request.filter = chat::json_filter(model.tokenizer, *schema);
+  }
+  request.prompt = read_prompt(fields, model);
+  return call;
+}
+
+}  // namespace
+
+const Dialect completions{.read = read_completion, .overflow = overflow_refusal, .error_body = error_body};
+
+}  // namespace strata::serve::openai

@@ -1,0 +1,1 @@
+strata_tests(chat strata_chat)
