@@ -65,6 +65,10 @@ STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices) {
   return as<Bytes>(_mm256_shuffle_epi8(as<__m256i>(table), as<__m256i>(indices)));
 }
 
+STRATA_INLINE Bytes choose(Bytes flags, Bytes bits, Bytes if_set, Bytes if_clear) {
+  return (flags & bits) == 0 ? if_clear : if_set;
+}
+
 template <size_t Count>
 STRATA_INLINE Words look_up_pairs(const uint16_t (&table)[Count], Words indices) {
   uint16_t at[16];

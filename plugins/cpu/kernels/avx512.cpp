@@ -53,6 +53,16 @@ STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices) {
   return as<Bytes>(_mm512_shuffle_epi8(as<__m512i>(table), as<__m512i>(indices)));
 }
 
+STRATA_INLINE Bytes choose(Bytes flags, Bytes bits, Bytes if_set, Bytes if_clear) {
+  const __mmask64 is_set = _mm512_test_epi8_mask(as<__m512i>(flags), as<__m512i>(bits));
+  return as<Bytes>(_mm512_mask_mov_epi8(as<__m512i>(if_clear), is_set, as<__m512i>(if_set)));
+}
+
+template <size_t Count>
+STRATA_INLINE Words look_up_six_bits(const uint8_t (&table)[Count], Words indices) {
+  return as<Words>(_mm512_permutexvar_epi8(as<__m512i>(indices), load_as<__m512i>(table)));
+}
+
 // A permutation looks up 64 bytes of a table. The higher bits of the offsets, as masks, choose between those.
 template <size_t TableBytes>
 STRATA_INLINE __m512i look_up(const uint8_t* table, Words offsets, const __mmask64* high_bits) {

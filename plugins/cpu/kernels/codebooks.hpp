@@ -52,9 +52,9 @@ constexpr Codebook iq3_s_book(iq3_s_rows, 0);
 constexpr Lookup iq4_code([](size_t i) { return iq4_levels[i] + full_range_offset; });
 constexpr Lookup mxfp4_code([](size_t i) { return mxfp4_levels[i] + mxfp4_zero; });
 // In eighths, shifted up by one eighth. The entries are -1, 0 and 1.
-constexpr Lookup iq1_code([](size_t i) { return iq1_zero + 1 + (i == 3 ? -8 : i == 1 ? 8 : 0); });
+constexpr TwoBitLookup iq1_code([](size_t i) { return iq1_zero + 1 + (i == 3 ? -8 : i == 1 ? 8 : 0); });
 // The entries are 0x08, 0x19 and 0x2B.
-constexpr Lookup iq2_code([](size_t i) { return iq2_zero + (i == 0 ? 0x08 : i == 1 ? 0x19 : 0x2B); });
+constexpr TwoBitLookup iq2_code([](size_t i) { return iq2_zero + (i == 0 ? 0x08 : i == 1 ? 0x19 : 0x2B); });
 constexpr Lookup iq3_xxs_code([](size_t i) { return iq3_xxs_zero + (i == 7 ? 62 : 8 * i + 4); });
 constexpr Lookup parity_bit([](size_t i) { return (0x6996 >> i & 1) << 7; });
 

@@ -141,6 +141,31 @@ struct Lookup {
   }
 };
 
+STRATA_INLINE Runs two_bit_codes(Words packed) {
+  constexpr uint32_t mask = 0x03030303;
+  return {{packed & mask, packed >> 2 & mask, packed >> 4 & mask, packed >> 6 & mask}};
+}
+
+// Gives the four 2-bit fields of each byte their entries, in strided order.
+struct TwoBitLookup {
+  Lookup of_field;
+  alignas(64) uint8_t of_six_bits[3][64]{};  // for each of the three fields that they hold
+
+  template <class Entry>
+  constexpr explicit TwoBitLookup(Entry entry) : of_field(entry) {
+    for (size_t i = 0; i < sizeof of_six_bits; ++i) of_six_bits[i / 64][i % 64] = entry(i % 64 >> 2 * (i / 64) & 3);
+  }
+  template <bool HasByteTables = has_byte_tables>
+  STRATA_INLINE Runs operator()(Words packed) const {
+    if constexpr (HasByteTables) {
+      return {{look_up_six_bits(of_six_bits[0], packed), look_up_six_bits(of_six_bits[1], packed),
+               look_up_six_bits(of_six_bits[2], packed), look_up_six_bits(of_six_bits[0], packed >> 6)}};
+    } else {
+      return of_field(two_bit_codes(packed));
+    }
+  }
+};
+
 // Replaces the code of each weight whose bit is set, of its lane's 16 bits, by change(code). For
 // IsStrided, see Traits.
 template <bool IsStrided, class Change>
@@ -150,8 +175,7 @@ STRATA_INLINE Runs where_set(Words flags, Runs codes, Change change) {
     const Words flag_bytes = lane_numbers() % 4 * 0x04040404U + (IsStrided ? 0x01010000U : i / 2 * 0x01010101U);
     const auto flag_bits = as<Bytes>(Words{} + (IsStrided ? 0x10011001U << i : 0x08040201U << 4 * (i % 2)));
     const auto part = as<Bytes>(codes.part[i]);
-    codes.part[i] =
-        as<Words>((shuffle(as<Bytes>(flags), as<Bytes>(flag_bytes)) & flag_bits) == 0 ? part : change(part));
+    codes.part[i] = as<Words>(choose(shuffle(as<Bytes>(flags), as<Bytes>(flag_bytes)), flag_bits, change(part), part));
   }
   return codes;
 }

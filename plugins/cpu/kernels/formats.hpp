@@ -53,17 +53,6 @@ STRATA_INLINE Floats less(Words numbers, int amount) { return to_floats(as<Ints>
 // 2 s + 1
 STRATA_INLINE Floats odd(Words twice) { return to_floats(twice | 1); }
 
-STRATA_INLINE Runs two_bit_codes(Words packed) {
-  constexpr uint32_t mask = 0x03030303;
-  return {{packed & mask, packed >> 2 & mask, packed >> 4 & mask, packed >> 6 & mask}};
-}
-
-// A group's two rows of 8, by their indices in the two halves of its lane.
-template <size_t Count>
-STRATA_INLINE Runs two_rows(const Codebook<Count>& book, Words indices) {
-  return two_bit_codes(look_up_pairs(book.rows, indices));
-}
-
 // A group's four rows of 4. The low bytes of their indices begin at byte 2, and any ninth bits at byte 66.
 template <size_t Count, class Source>
 STRATA_INLINE Runs four_rows(const Codebook<Count>& book, Source b) {
@@ -96,7 +85,8 @@ STRATA_INLINE Words two_fields(Source b) {
 // Of eight signs, seven are stored; the last makes the number of minuses even.
 template <PerGroup At, PerGroup First, int Step, class Source>
 STRATA_INLINE Words even_signs(Source b) {
-  const Words stored = bits<At, First, 7>(b) | bits<At, First + Step, 7, 8>(b);
+  const Words both = bits<At, First, Step + 7>(b);
+  const Words stored = (both & 0x7F) | (move_bits<Step, 8, Source>(both) & 0x7F00);
   return stored | parity_bit((stored ^ stored >> 4) & 0x0F0F);
 }
 
@@ -105,9 +95,9 @@ STRATA_INLINE Unpacked with_signs(Runs codes, Words signs, int zero, Floats scal
   return centred(where_set<true>(signs, codes, [=](Bytes code) { return mirror - code; }), zero, scale);
 }
 
-// In each half of a lane, `shifts` has 2 for a shift down by an eighth, and 0 for one up.
+// Each half of a lane has the index of a row of 8, and in `shifts` 2 for a shift down by an eighth, and 0 for one up.
 STRATA_INLINE Unpacked iq1_unpacked(Words indices, Words shifts, Floats scale) {
-  Runs codes = iq1_code(two_rows(iq1_book, indices));
+  Runs codes = iq1_code(look_up_pairs(iq1_book.rows, indices));
   for (Words& part : codes.part) part -= shifts | shifts << 8;
   return centred(codes, iq1_zero, scale * 0.125F);
 }
@@ -225,21 +215,21 @@ STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ1_M, First> b) {
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ2_XXS, First> b) {
-  return with_signs(iq2_code(two_rows(iq2_xxs_book, two_fields<2 + 8 * pair + 2 * (nth % 2), 0, 8, 8>(b))),
+  return with_signs(iq2_code(look_up_pairs(iq2_xxs_book.rows, two_fields<2 + 8 * pair + 2 * (nth % 2), 0, 8, 8>(b))),
                     even_signs<6 + 8 * pair, 14 * (nth % 2), 7>(b), iq2_zero,
                     half<0>(b) * 0.125F * odd(bits<6 + 8 * pair, 28, 4, 1>(b)));
 }
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ2_XS, First> b) {
-  return with_signs(iq2_code(two_rows(iq2_xs_book, load_as<Words>(b.stretch + 2 + 4 * First) & 0x01FF01FF)),
+  return with_signs(iq2_code(look_up_pairs(iq2_xs_book.rows, load_as<Words>(b.stretch + 2 + 4 * First) & 0x01FF01FF)),
                     even_signs<2 + 4 * nth, 9, 16>(b), iq2_zero, half<0>(b) * 0.125F * odd(bits<66, 4 * nth, 4, 1>(b)));
 }
 
 template <size_t First>
 STRATA_INLINE Unpacked unpack(Groups<STRATA_TYPE_IQ2_S, First> b) {
   const Words indices = two_fields<2 + 2 * nth, 0, 8, 8>(b) | two_fields<66, 4 * nth, 2, 2, 8>(b);
-  return with_signs(iq2_code(two_rows(iq2_s_book, indices)), bits<34 + 2 * nth, 0, 16>(b), iq2_zero,
+  return with_signs(iq2_code(look_up_pairs(iq2_s_book.rows, indices)), bits<34 + 2 * nth, 0, 16>(b), iq2_zero,
                     half<0>(b) * 0.125F * odd(bits<74, 4 * nth, 4, 1>(b)));
 }
 

@@ -56,6 +56,10 @@ STRATA_INLINE void transpose(Floats (&square)[lanes]) {
 
 STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices) { return shuffle_bytewise(table, indices); }
 
+STRATA_INLINE Bytes choose(Bytes flags, Bytes bits, Bytes if_set, Bytes if_clear) {
+  return (flags & bits) == 0 ? if_clear : if_set;
+}
+
 template <size_t Count>
 STRATA_INLINE Words look_up_pairs(const uint16_t (&table)[Count], Words indices) {
   return from_lanes<Words>(

@@ -66,6 +66,8 @@ STRATA_INLINE float sum_of(Floats values);
 STRATA_INLINE void transpose(Floats (&square)[lanes]);
 // Each index, from 0 to 15, picks a byte of the same 16 bytes of `table`.
 STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices);
+// For each byte: `if_set` where `flags` has one of `bits`.
+STRATA_INLINE Bytes choose(Bytes flags, Bytes bits, Bytes if_set, Bytes if_clear);
 // Replaces both 16-bit indices of each lane by their entries. No gather instruction is used: many processors are
 // slower at them than at separate loads.
 template <size_t Count>
@@ -73,6 +75,9 @@ STRATA_INLINE Words look_up_pairs(const uint16_t (&table)[Count], Words indices)
 // The same for four 8-bit indices and their ninth bits. Only where `has_byte_tables`.
 template <size_t Count>
 STRATA_INLINE Words look_up_bytes(const uint8_t (&table)[Count], Words indices, uint64_t ninth_bits);
+// Looks up the lowest 6 bits of each byte. Only where `has_byte_tables`.
+template <size_t Count>
+STRATA_INLINE Words look_up_six_bits(const uint8_t (&table)[Count], Words indices);
 // Both may read up to `overread_bytes` past what they need.
 constexpr size_t overread_bytes = 64;
 template <ByteSources Sources>
