@@ -80,7 +80,9 @@ ToyExperts::ToyExperts(uint32_t experts_per_layer, uint32_t width)
 backend::Device open_cpu() { return {backend::Plugin(plugin_dir() / "libstrata_cpu.so"), 0, {{"threads", "1"}}}; }
 
 backend::Device open_deferring(const backend::PluginOptions& options) {
-  return {backend::Plugin(build_dir() / "tests/plugins/deferring/libstrata_deferring.so"), 0, options};
+  backend::PluginOptions unsealed = options;
+  unsealed["sealed"] = "0";  // the rig writes and reads K/V pages itself
+  return {backend::Plugin(build_dir() / "tests/plugins/deferring/libstrata_deferring.so"), 0, unsealed};
 }
 
 struct Rig::Operands {

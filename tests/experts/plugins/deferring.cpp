@@ -2,10 +2,16 @@
 //   eager=copies|launches   that kind of work is done at once instead, which exposes the opposite races
 //   pins=N                  pinning fails after N times
 //   fail_every=N            from the first launch on, every N-th copy or launch fails
+//   sealed=0                the host may touch device memory; otherwise that crashes
+#include <sys/mman.h>
+
 #include <atomic>
+#include <cstdio>
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <strata/plugin.hpp>
 #include <strata/reference/interpreter.hpp>
 
@@ -13,21 +19,63 @@ namespace {
 
 using strata::sdk::Error;
 
+// Device memory. A protection key opens it to just the thread that does a queue's work.
+class SealedMemory {
+ public:
+  bool is_sealed = true;
+
+  void* allocate(size_t bytes) {
+    void* address = mmap(nullptr, bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address == MAP_FAILED) throw Error(STRATA_OUT_OF_MEMORY, "no more memory");
+    std::memset(address, 0xFF, bytes);
+    if (is_sealed) pkey_mprotect(address, bytes + 1, PROT_READ | PROT_WRITE, key());
+    const std::lock_guard guard(mutex_);
+    sizes_[address] = bytes + 1;
+    return address;
+  }
+  void release(void* address) {
+    const std::lock_guard guard(mutex_);
+    munmap(address, sizes_.extract(address).mapped());
+  }
+  // For the calling thread.
+  static void lock() { set_rights(0); }
+  static void unlock() { set_rights(PKEY_DISABLE_ACCESS); }
+
+ private:
+  static void set_rights(unsigned rights) {
+    if (key() >= 0) pkey_set(key(), rights);
+  }
+  static int key() {
+    static const int key = [] {
+      const int allocated = pkey_alloc(0, PKEY_DISABLE_ACCESS);
+      if (allocated < 0) std::fputs("Skipped: sealing device memory, as there is no free protection key.\n", stderr);
+      return allocated;
+    }();
+    return key;
+  }
+
+  std::mutex mutex_;
+  std::map<void*, size_t> sizes_;
+};
+
 struct Device {
   Device(uint32_t /*index*/, std::span<const strata_option> options) {
     for (const strata_option& option : options) {
       const std::string_view name = option.name;
       if (name == "eager") eager = option.value;
+      if (name == "sealed") memory.is_sealed = std::stoi(option.value) != 0;
       if (name == "pins") pins_left = std::stoi(option.value);
       if (name == "fail_every") fail_every = std::stoi(option.value);
     }
   }
 
   static strata_memory_info query_memory(uint64_t /*bytes_to_pin*/) { return {.free_bytes = uint64_t{1} << 30}; }
-  static void* allocate(strata_memory_kind /*kind*/, uint64_t bytes) {
+  void* allocate(strata_memory_kind kind, uint64_t bytes) {
+    if (kind == STRATA_MEMORY_DEVICE) return memory.allocate(bytes);
     return std::memset(::operator new (bytes, std::align_val_t{256}), 0xFF, bytes);
   }
-  static void release(strata_memory_kind /*kind*/, void* address) {
+  void release(strata_memory_kind kind, void* address) {
+    if (kind == STRATA_MEMORY_DEVICE) return memory.release(address);
     ::operator delete (address, std::align_val_t{256});
   }
   void* pin(void* address, uint64_t /*bytes*/) {
@@ -36,6 +84,7 @@ struct Device {
   }
   static void unpin(void* /*address*/) {}
 
+  SealedMemory memory;
   std::string eager;
   std::atomic<int> pins_left = INT32_MAX;
   int fail_every = 0;
@@ -98,7 +147,10 @@ class Queue {
         ++device_.calls % device_.fail_every == 0) {
       throw Error(STRATA_FAILED, "a planned failure");
     }
-    backlog_->work.push_back(std::move(work));
+    backlog_->work.emplace_back([&memory = device_.memory, work = std::move(work)] {
+      const std::lock_guard access(memory);
+      work();
+    });
     if (device_.eager == kind) synchronize();
   }
 
