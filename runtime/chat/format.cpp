@@ -7,6 +7,7 @@
 
 #include "runtime/chat/history.hpp"
 #include "runtime/chat/json.hpp"
+#include "runtime/chat/prompt_size.hpp"
 #include "runtime/chat/reply_parser.hpp"
 #include "runtime/gguf/model_file.hpp"
 #include "runtime/text/chat_template.hpp"
@@ -74,7 +75,8 @@ std::string source_in_file(const engine::Engine& engine) {
 }  // namespace
 
 struct Format::Parts {
-  Parts(const engine::Engine& engine, const std::optional<std::string>& given) : tokenizer(engine.tokenizer()) {
+  Parts(const engine::Engine& engine, const std::optional<std::string>& given)
+      : tokenizer(engine.tokenizer()), max_context(engine.description().max_context) {
     const auto spelling = [&](std::optional<Token> token) {
       return token ? tokenizer.bytes(*token, text::Control::on) : "";
     };
@@ -118,6 +120,7 @@ struct Format::Parts {
   }
 
   const text::Tokenizer& tokenizer;
+  uint32_t max_context;
   std::string source;
   std::optional<text::ChatTemplate> compiled;
   std::string fault;  // why there is none
@@ -141,6 +144,7 @@ Turn Format::next_turn(Conversation conversation, engine::Request defaults) cons
     is_reasoning = false;
   }
   prompt.append(conversation.reply_start, text::Control::literal);
+  refuse_hopeless_prompt(prompt.text(), parts_->tokenizer, parts_->max_context);
   defaults.prompt = parts_->tokenizer.encode(prompt.segments());
   return {.request = std::move(defaults),
           .rules = ReplyRules{.starts_in_reasoning = is_reasoning,

@@ -1,11 +1,13 @@
 #include "runtime/chat/turn.hpp"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
 #include "runtime/chat/reply_parser.hpp"
 #include "runtime/chat/steering.hpp"
 #include "runtime/engine/stop_strings.hpp"
+#include "runtime/text/tokenizer.hpp"
 
 namespace strata::chat {
 namespace {
@@ -54,8 +56,10 @@ class ParsedReply {
     request.stop_strings.clear();
     request.is_cancelled = [this, outer = request.is_cancelled] { return own_finish_ || (outer && outer()); };
     if (request.on_logprobs) {
-      request.on_logprobs = [this, outer = request.on_logprobs](const engine::TokenLogprobs& logprobs) {
-        if (!own_finish_ && !parser_.is_reasoning()) outer(logprobs);
+      request.on_logprobs = [this, ends = engine.tokenizer().end_tokens(),
+                             outer = request.on_logprobs](const engine::TokenLogprobs& logprobs) {
+        const bool is_end = std::find(ends.begin(), ends.end(), logprobs.chosen.token) != ends.end();
+        if (!is_end && !own_finish_ && !parser_.is_reasoning()) outer(logprobs);
       };
     }
     request.on_token = [&](Token token, std::string_view text) {

@@ -8,13 +8,7 @@ namespace strata::serve {
 
 GenerationQueue::GenerationQueue(Generate generate, size_t places, size_t waiting_limit)
     : generate_(std::move(generate)), places_(places), waiting_limit_(waiting_limit) {
-  while (threads_.size() < places) threads_.emplace_back([this] { work(); });
-}
-
-GenerationQueue::~GenerationQueue() {
-  const std::lock_guard lock(mutex_);
-  closing_ = true;
-  changed_.notify_all();
+  while (threads_.size() < places) threads_.emplace_back([this](const std::stop_token& closing) { work(closing); });
 }
 
 std::shared_ptr<Generation> GenerationQueue::submit(chat::Turn turn) {
@@ -43,14 +37,13 @@ GenerationQueue::Load GenerationQueue::load() {
   return {.running = running_, .waiting = waiting_.size()};
 }
 
-void GenerationQueue::work() {
+void GenerationQueue::work(const std::stop_token& closing) {
   std::unique_lock lock(mutex_);
-  while (true) {
-    changed_.wait(lock, [this] {
-      drop_cancelled();
-      return closing_ || !waiting_.empty();
-    });
-    if (waiting_.empty()) return;
+  const auto has_work = [this] {
+    drop_cancelled();
+    return !waiting_.empty();
+  };
+  while (changed_.wait(lock, closing, has_work)) {
     Job job = std::move(waiting_.front());
     waiting_.pop_front();
     ++running_;

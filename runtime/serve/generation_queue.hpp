@@ -19,7 +19,7 @@ class GenerationQueue {
   GenerationQueue(const GenerationQueue&) = delete;
   GenerationQueue& operator=(const GenerationQueue&) = delete;
   // Finishes the requests that have not been cancelled.
-  ~GenerationQueue();
+  ~GenerationQueue() = default;
 
   // Sets the request's callbacks. Dropping the result cancels it. Throws http::Refusal when the queue is full.
   std::shared_ptr<Generation> submit(chat::Turn turn);
@@ -36,7 +36,7 @@ class GenerationQueue {
     std::shared_ptr<Generation> generation;
   };
 
-  void work();
+  void work(const std::stop_token& closing);
   Event outcome_of(Job& job);
   void drop_cancelled();
 
@@ -44,10 +44,9 @@ class GenerationQueue {
   size_t places_;
   size_t waiting_limit_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   std::deque<Job> waiting_;
   size_t running_ = 0;
-  bool closing_ = false;
   std::vector<std::jthread> threads_;
 };
 

@@ -125,7 +125,7 @@ def test_a_schema_binds_the_answer_and_leaves_the_reasoning_free(ask):
 
 def test_logprobs_cover_the_answer(ask):
     entries = ask(reasoning_effort="none", logprobs=True, top_logprobs=2).choices[0].logprobs.content
-    assert b"".join(bytes(entry.bytes) for entry in entries) == b"Hello there.<|im_end|>"
+    assert b"".join(bytes(entry.bytes) for entry in entries) == b"Hello there."
     assert all(entry.logprob == entry.top_logprobs[0].logprob > entry.top_logprobs[1].logprob for entry in entries)
 
 
@@ -139,6 +139,9 @@ def test_logprobs_cover_the_answer(ask):
         ({"messages": []}, "is required"),
         ({"tool_choice": "required"}, "there are no tools"),
         ({"tools": CHAT_TOOLS, "tool_choice": {"type": "function", "function": {"name": "x"}}}, "not among the tools"),
+        ({"tools": [{"function": {"name": "<|im_end|>"}}]}, "no call could spell"),
+        ({"tools": [{"function": {"name": "f"}}] * 1025}, "at most 1024"),
+        ({"messages": [{"role": "assistant", "reasoning_content": "a" * 30_000_000}]}, "context length is 2048"),
         ({"reasoning_effort": "heroic"}, "must be one of"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -19,7 +19,7 @@ std::vector<chat::Tool> read_tools(const Fields& fields) {
   std::vector<chat::Tool> tools;
   for (const Fields& tool : fields.objects("tools")) {
     if (tool.text("type").value_or("custom") != "custom") continue;
-    tools.push_back({.name = tool.required_text("name"),
+    add_tool(tools, {.name = tool.required_text("name"),
                      .description = tool.text("description").value_or(""),
                      .parameters = tool.json("input_schema").value_or(""),
                      .is_deferred = tool.flag("defer_loading").value_or(false)});

@@ -93,7 +93,7 @@ Call read_chat_completion(const std::string& body, const ServedModel& model) {
   if (asked.conversation.messages.empty()) throw fields.missing("messages");
   for (const Fields& tool : fields.objects("tools")) {
     if (tool.text("type").value_or("function") != "function") continue;
-    asked.conversation.tools.push_back(read_function(tool.object("function")));
+    add_tool(asked.conversation.tools, read_function(tool.object("function")));
   }
   read_chat_thinking(fields, asked.conversation);
   asked.tool_rules = read_tool_rules(fields);

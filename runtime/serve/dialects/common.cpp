@@ -7,7 +7,6 @@
 
 #include "runtime/chat/ascii.hpp"
 #include "runtime/chat/json_filter.hpp"
-#include "runtime/serve/dialects/prompt_size.hpp"
 
 namespace strata::serve {
 namespace {
@@ -52,17 +51,6 @@ Meaning meaning_of(const Fields& fields, const std::string& name, const std::map
   words.reserve(meanings.size());
   for (const auto& entry : meanings) words.push_back(entry.first);
   throw bad_field(fields.path(name), fmt::format("must be one of {}", fmt::join(words, ", ")));
-}
-
-// Roughly what the template will print.
-std::string all_text_of(const chat::Conversation& conversation) {
-  std::string text = conversation.reply_start;
-  for (const chat::Tool& tool : conversation.tools) text += tool.is_deferred ? "" : tool.description + tool.parameters;
-  for (const chat::Message& message : conversation.messages) {
-    text += "\n" + message.content;
-    for (const chat::ToolCall& call : message.calls) text += call.name + call.arguments;
-  }
-  return text;
 }
 
 void check_tool_choice(const ChatRequest& asked) {
@@ -117,6 +105,20 @@ std::string read_part_text(const Fields& part) {
   return part.text(type == "refusal" ? "refusal" : "text").value_or("");
 }
 
+void add_tool(std::vector<chat::Tool>& tools, chat::Tool tool) {
+  constexpr size_t most_tools = 1024;
+  constexpr size_t longest_name = 256;
+  if (tools.size() == most_tools) throw bad_field("tools", fmt::format("may have at most {} entries", most_tools));
+  if (tool.name.empty() || tool.name.size() > longest_name ||
+      tool.name.find_first_of("<>\"\\\n") != std::string::npos) {
+    throw bad_field("tools",
+                    fmt::format("has a name that no call could spell, in entry {}; use 1 to {} letters, digits, "
+                                "dots, dashes or underscores",
+                                tools.size(), longest_name));
+  }
+  tools.push_back(std::move(tool));
+}
+
 std::optional<chat::Effort> read_effort(const Fields& fields, const std::string& name) {
   using enum chat::Effort;
   static const std::map<std::string, chat::Effort> efforts{{"none", off},      {"minimal", low}, {"low", low},
@@ -137,7 +139,6 @@ std::optional<std::string> read_answer_schema(const Fields& format) {
 
 chat::Turn make_turn(ChatRequest asked, const ServedModel& model) {
   check_tool_choice(asked);
-  refuse_hopeless_prompt(all_text_of(asked.conversation), model);
   if (asked.answer_schema) {
     asked.request.filter = chat::json_filter(model.tokenizer, *asked.answer_schema);
   }

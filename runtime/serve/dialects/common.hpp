@@ -20,6 +20,9 @@ std::string read_content(const Fields& fields, const std::string& name);
 // Refuses an image or a file. A part of another unknown kind has no text.
 std::string read_part_text(const Fields& part);
 
+// Refuses a tool too many, or one whose name would break a call's form.
+void add_tool(std::vector<chat::Tool>& tools, chat::Tool tool);
+
 std::optional<chat::Effort> read_effort(const Fields& fields, const std::string& name);
 
 // The JSON schema that the answer must keep to, if any, from a response_format or its like.

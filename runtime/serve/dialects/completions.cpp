@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 
 #include "runtime/chat/json_filter.hpp"
+#include "runtime/chat/prompt_size.hpp"
 #include "runtime/serve/dialects/openai.hpp"
-#include "runtime/serve/dialects/prompt_size.hpp"
 #include "runtime/text/tokenizer.hpp"
 #include "runtime/text/utf8.hpp"
 
@@ -32,7 +32,7 @@ std::vector<Token> read_prompt(const Fields& fields, const ServedModel& model) {
   if (prompt->is_array()) return read_token_ids(*prompt);
   if (!prompt->is_string()) throw bad_field("prompt", "must be a text or a list of token ids", "invalid_type");
   const auto& written = prompt->get_ref<const std::string&>();
-  refuse_hopeless_prompt(written, model);
+  chat::refuse_hopeless_prompt(written, model.tokenizer, model.max_context);
   return model.tokenizer.encode_prompt(written, text::Control::on);
 }
 

@@ -20,7 +20,7 @@ void read_response_tools(const Fields& holder, const std::string& space, std::ve
     }
     const std::string own_name = std::exchange(tool.name, flat_tool_name(space, tool.name));
     declared[tool.name] = {.space = space, .name = own_name, .is_custom = type == "custom"};
-    tools.push_back(std::move(tool));
+    add_tool(tools, std::move(tool));
   }
 }
 
