@@ -39,6 +39,12 @@ install_build_packages() {
     libfmt-dev libpcre2-dev libtomlplusplus-dev liburing-dev libutf8proc-dev nlohmann-json3-dev curl ca-certificates
 }
 
+install_test_packages() {
+  install_build_packages
+  install_packages dpkg-dev file pkg-config
+  python_environment python tests/requirements.txt
+}
+
 # Runs a command while no other script runs one under the same lock file.
 locked() {
   mkdir -p "$(dirname "$1")"
