@@ -46,6 +46,8 @@ inline std::string architecture(const Properties& device) {
   return "sm_" + std::to_string(device.major) + std::to_string(device.minor);
 }
 
+inline size_t block_shared_bytes(const Properties& device) { return device.sharedMemPerBlockOptin; }
+
 // The driver sets aside a stack for every thread that could run, and heaps that our kernels never use. It
 // grows the stacks again for a kernel that needs them.
 inline void trim_context() {
@@ -68,7 +70,12 @@ Status launch(void (*kernel)(Arguments), dim3 blocks, uint32_t threads, size_t s
               Arguments arguments) {
   constexpr size_t default_shared_limit_bytes = size_t{40} << 10;  // with room for a kernel's static share
   if (shared_bytes > default_shared_limit_bytes) {
-    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes));
+    // Only ever raised: a graph may hold a larger launch of the same kernel.
+    cudaFuncAttributes attributes{};
+    cudaFuncGetAttributes(&attributes, kernel);
+    if (static_cast<int>(shared_bytes) > attributes.maxDynamicSharedSizeBytes) {
+      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes));
+    }
   }
   void* list[] = {&arguments};
   return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), blocks, dim3(threads), list, shared_bytes, stream);
@@ -113,8 +120,6 @@ STRATA_INLINE float fast_exp(float x) { return __expf(x); }
 STRATA_INLINE float fast_divide(float a, float b) { return __fdividef(a, b); }
 
 STRATA_INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-// Into the multiprocessor's own cache.
-STRATA_INLINE void prefetch_near(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 
 // Lets the compiler use the faster loads on a pointer that was itself read from memory.
 template <class Element>

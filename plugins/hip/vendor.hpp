@@ -50,6 +50,8 @@ inline bool is_device_lost(Status status) {
 
 inline std::string architecture(const Properties& device) { return device.gcnArchName; }
 
+inline size_t block_shared_bytes(const Properties& device) { return device.sharedMemPerBlock; }
+
 inline void trim_context() {}  // scratch memory is taken on demand
 
 inline Status allocate_host(void** address, size_t bytes, bool coherent) {
@@ -118,7 +120,6 @@ STRATA_INLINE float fast_exp(float x) { return __expf(x); }
 STRATA_INLINE float fast_divide(float a, float b) { return a * __builtin_amdgcn_rcpf(b); }
 
 STRATA_INLINE void prefetch(const void* /*address*/) {}  // no such instruction before gfx12
-STRATA_INLINE void prefetch_near(const void* /*address*/) {}
 
 template <class Element>
 STRATA_INLINE Element* in_global_memory(Element* address) {

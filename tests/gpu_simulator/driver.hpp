@@ -22,6 +22,7 @@ enum Flag {
 };
 
 inline constexpr size_t memory_bytes = size_t{2} << 30;
+inline constexpr size_t shared_limit_bytes = size_t{64} << 10;
 
 struct Properties {
   const char* name = "simulated GPU";
@@ -98,7 +99,7 @@ inline Status EventSynchronize(Event /*event*/) { return Success; }
 // The limits are the lowest of the cards that we support.
 inline Status Launch(Stream stream, const Grid& grid) {
   if (grid.threads > 1024 || grid.threads % 32 != 0 || grid.blocks.y > 65535 || grid.blocks.z > 65535 ||
-      grid.shared_bytes > 65536) {
+      grid.shared_bytes > shared_limit_bytes) {
     return InvalidLaunch;
   }
   if (stream == nullptr || stream->capture == nullptr) return run(grid) ? Success : Diverged;

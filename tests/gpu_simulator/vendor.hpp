@@ -82,6 +82,7 @@ inline constexpr Status out_of_memory = simulator::OutOfMemory;
 
 inline bool is_device_lost(Status /*status*/) { return false; }
 inline std::string architecture(const Properties& /*device*/) { return "simulated"; }
+inline size_t block_shared_bytes(const Properties& /*device*/) { return simulator::shared_limit_bytes; }
 inline void trim_context() {}
 inline Status allocate_host(void** address, size_t bytes, bool /*coherent*/) {
   return simulator::Malloc(address, bytes);
@@ -137,7 +138,6 @@ inline uint32_t shift_and_scale_f16(uint32_t pair, uint32_t offset, uint32_t sca
 inline float fast_exp(float x) { return std::exp(x); }
 inline float fast_divide(float a, float b) { return a / b; }
 inline void prefetch(const void* /*address*/) {}
-inline void prefetch_near(const void* /*address*/) {}
 
 template <class Element>
 Element* in_global_memory(Element* address) {

@@ -23,24 +23,19 @@ struct Mailbox {
     if (threadIdx.x == 0) vendor::store_release(&flags->posted, own_ticket);
   }
 
-  // The whole block waits for the ticket. False after a fault, when what it announces must not be read.
+  // One thread waits for the ticket: reads of one host address queue up behind each other, microseconds each.
+  // False after a fault, when what the ticket announces must not be read.
   [[nodiscard]] STRATA_INLINE bool wait(uint32_t strata_mailbox::*flag, uint32_t own_ticket) const {
     if (flags == nullptr) return true;
-    __shared__ bool has_arrived;
-    if (threadIdx.x == 0) has_arrived = poll(&(flags->*flag), own_ticket);
-    __syncthreads();
-    return has_arrived;
-  }
-
- private:
-  [[nodiscard]] STRATA_INLINE bool poll(const uint32_t* flag, uint32_t own_ticket) const {
-    const uint64_t deadline_ns = vendor::clock_ns() + uint64_t{deadline_ms} * 1000000;
-    for (;;) {
-      const uint32_t fault = vendor::load_coherent(&flags->fault);  // crosses the bus beside the next load
-      const uint32_t seen = vendor::load_acquire(flag);
-      if (fault != 0 || seen == own_ticket) return fault == 0;
-      if (vendor::clock_ns() > deadline_ns) vendor::store_release(&flags->fault, 1);
+    constexpr uint64_t patience_ns = 200000;  // before it looks for an earlier fault
+    const uint64_t start_ns = vendor::clock_ns();
+    while (vendor::load_acquire(&(flags->*flag)) != own_ticket) {
+      const uint64_t waited_ns = vendor::clock_ns() - start_ns;
+      if (waited_ns < patience_ns) continue;
+      if (waited_ns > uint64_t{deadline_ms} * 1000000) vendor::store_release(&flags->fault, 1);
+      if (vendor::load_coherent(&flags->fault) != 0) return false;
     }
+    return true;
   }
 };
 

@@ -19,7 +19,7 @@ size_t Lowering::workspace_bytes(const sdk::Program& program) {
 }
 
 std::vector<Segment> Lowering::lower(const sdk::Program& program, std::span<std::byte> workspace,
-                                     uint32_t multiprocessors) {
+                                     const DeviceSize& device) {
   Lowering lowering(program);
   const sdk::Placement placement = sdk::place(lowering.lifetimes_);
   if (placement.total_bytes > workspace.size()) {
@@ -28,7 +28,7 @@ std::vector<Segment> Lowering::lower(const sdk::Program& program, std::span<std:
                                                   std::to_string(workspace.size()));
   }
   for (const size_t offset : placement.offsets_bytes) lowering.addresses_.push_back(workspace.data() + offset);
-  lowering.multiprocessors_ = multiprocessors;
+  lowering.device_ = device;
   lowering.run();
   return std::move(lowering.segments_);
 }
@@ -136,10 +136,11 @@ Rows Lowering::output_as(strata_value_id id, Form form) {
   return with_form({}, form, id);
 }
 
-uint8_t* Lowering::host_marks(strata_value_id id, bool is_writer) {
+uint32_t* Lowering::host_marks(strata_value_id id, bool is_writer) {
   const size_t buffer = buffer_of(id, marks_part);
   if (is_writer) is_written_[buffer] = true;
-  return is_written_[buffer] ? static_cast<uint8_t*>(use(buffer, value(id).rows)) : nullptr;
+  return is_written_[buffer] ? static_cast<uint32_t*>(use(buffer, (size_t{value(id).rows} + 1) * sizeof(uint32_t)))
+                             : nullptr;
 }
 
 Mailbox Lowering::begin_post() {

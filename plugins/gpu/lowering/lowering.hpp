@@ -14,6 +14,7 @@
 #include "plugins/gpu/device/mailbox.hpp"
 #include "plugins/gpu/device/rows.hpp"
 #include "plugins/gpu/device/sequences.hpp"
+#include "plugins/gpu/lowering/device_size.hpp"
 
 namespace strata::gpu {
 
@@ -41,13 +42,13 @@ class Lowering {
  public:
   static size_t workspace_bytes(const sdk::Program& program);
   static std::vector<Segment> lower(const sdk::Program& program, std::span<std::byte> workspace,
-                                    uint32_t multiprocessors);
+                                    const DeviceSize& device);
 
   [[nodiscard]] const strata_value& value(strata_value_id id) const { return program_.value(id); }
   [[nodiscard]] const strata_program& settings() const { return program_.settings; }
   [[nodiscard]] bool is_exact() const { return program_.is_exact(); }
   [[nodiscard]] bool is_temporary(strata_value_id id) const { return value(id).data == nullptr; }
-  [[nodiscard]] uint32_t multiprocessors() const { return multiprocessors_; }
+  [[nodiscard]] const DeviceSize& device() const { return device_; }
   [[nodiscard]] Sequences sequences() const { return {settings().sequences, settings().sequence_count}; }
 
   // ---- Fusing ----
@@ -80,8 +81,9 @@ class Lowering {
   // For a value that is kept in one form only, which its reader must ask for.
   [[nodiscard]] bool has_form(strata_value_id id, Form form) const;
   Rows output_as(strata_value_id id, Form form);
-  // A byte for each row of an `experts` result, set where the host computes it. Null if no such op wrote it.
-  uint8_t* host_marks(strata_value_id id, bool is_writer);
+  // For an `experts` result: a word for each row, set where the host computes it, and one more word. Null if no such op
+  // wrote it.
+  uint32_t* host_marks(strata_value_id id, bool is_writer);
 
   // ---- Buffers for this step alone ----
 
@@ -128,7 +130,7 @@ class Lowering {
   Rows with_form(Rows rows, Form form, strata_value_id id);
 
   const sdk::Program& program_;
-  uint32_t multiprocessors_ = 1;
+  DeviceSize device_;
   std::vector<Readers> readers_;          // by value
   std::vector<sdk::Lifetime> lifetimes_;  // by buffer
   std::vector<std::byte*> addresses_;     // by buffer; empty in the first pass

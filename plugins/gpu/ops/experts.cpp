@@ -11,63 +11,84 @@ constexpr uint32_t most_experts = 4096;
 constexpr uint32_t join_threads = 256;
 constexpr uint32_t not_on_device = ~0U;
 
+// The word after the host marks, through which one block of `join` tells the others what the host did.
+enum HostShare : uint32_t { host_share_pending, host_share_ready, host_share_lost };
+
 struct Grouping {
   const uint32_t* choices;  // [pairs]
   const strata_expert_place* places;
   ExpertGroups groups;
-  uint8_t* host_marks;  // [pairs]
+  uint32_t* host_marks;  // [pairs + 1]
   uint32_t pairs;
   uint32_t expert_count;
+  uint32_t tile_pairs;
   Mailbox mailbox;
   uint32_t wave;
 };
 
-// The host may have written it while this kernel ran.
-STRATA_INLINE ExpertTile read_place(const strata_expert_place& place) {
-  const auto* words = reinterpret_cast<const uint64_t*>(&place);
-  const auto address = [&](int index) {
-    return reinterpret_cast<uint8_t*>(vendor::load_coherent(words + index));  // NOLINT(performance-no-int-to-ptr)
-  };
-  return {address(0), address(1), address(2), address(3), 0, 0, vendor::load_coherent(&place.wave)};
-}
+constexpr uint32_t place_lanes = 8;
+constexpr uint32_t place_words = sizeof(strata_expert_place) / sizeof(uint64_t);
 
 // One block, for all waves. The order of tiles and of pairs varies, but no result depends on it.
-// Shared: for each expert its pairs' count, and later its next free slot.
+// Shared: for each expert its pairs' count, and later its next free slot; then the list of chosen experts.
 STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
   if (with.wave != 0) return;
   const uint32_t ticket = with.mailbox.ticket();
   auto* of_expert = reinterpret_cast<uint32_t*>(vendor::dynamic_shared());
-  __shared__ uint32_t slot_count;
-  __shared__ uint32_t tile_count;
+  uint32_t* chosen = of_expert + with.expert_count;
+  __shared__ struct {
+    uint32_t chosen, slots, tiles;
+    bool has_places;
+  } found;
   const auto expert_of = [&](uint32_t pair) { return min(with.choices[pair], with.expert_count - 1); };
   for (uint32_t expert = threadIdx.x; expert < with.expert_count; expert += grouping_threads) of_expert[expert] = 0;
-  if (threadIdx.x == 0) slot_count = tile_count = 0;
+  if (threadIdx.x == 0) found = {};
   __syncthreads();
-  STRATA_UNROLL_BY(8)
-  for (uint32_t pair = threadIdx.x; pair < with.pairs; pair += grouping_threads)
-    atomicAdd(&of_expert[expert_of(pair)], 1U);
+  STRATA_UNROLL_BY(1)
+  for (uint32_t pair = threadIdx.x; pair < with.pairs; pair += grouping_threads) {
+    if (atomicAdd(&of_expert[expert_of(pair)], 1U) == 0) chosen[atomicAdd(&found.chosen, 1U)] = expert_of(pair);
+  }
+  if (threadIdx.x == grouping_threads - 1) found.has_places = with.mailbox.wait(&strata_mailbox::placed, ticket);
   __syncthreads();
 
-  const bool has_places = with.mailbox.wait(&strata_mailbox::placed, ticket);
-  for (uint32_t expert = threadIdx.x; expert < with.expert_count; expert += grouping_threads) {
+  // Neighbouring lanes read a place, so that it crosses the bus as one request.
+  __shared__ uint64_t words[grouping_threads];
+  const uint32_t word = threadIdx.x % place_lanes;
+  for (uint32_t first = 0; first < found.chosen; first += grouping_threads / place_lanes) {
+    const uint32_t index = first + threadIdx.x / place_lanes;
+    const uint32_t expert = chosen[min(index, found.chosen - 1)];
+    vendor::sync_warp();
+    if (found.has_places && index < found.chosen && word < place_words) {
+      words[threadIdx.x] = vendor::load_coherent(reinterpret_cast<const uint64_t*>(with.places + expert) + word);
+    }
+    vendor::sync_warp();
+    if (word != 0 || index >= found.chosen) continue;
     const uint32_t count = of_expert[expert];
+    const auto place = load<strata_expert_place>(words + threadIdx.x);
     of_expert[expert] = not_on_device;
-    if (count == 0 || !has_places) continue;
-    ExpertTile tile = read_place(with.places[expert]);
-    if (tile.wave == STRATA_WAVE_HOST) continue;
-    const uint32_t first_slot = atomicAdd(&slot_count, count);
-    ExpertTile* next_tile = with.groups.tiles + atomicAdd(&tile_count, ceil_div(count, tile_tokens));
-    of_expert[expert] = first_slot;
-    for (uint32_t done = 0; done < count; done += tile_tokens, tile.source = nullptr) {
-      tile.first_slot = first_slot + done;
-      tile.count = min(count - done, tile_tokens);
-      *next_tile++ = tile;
+    if (!found.has_places || place.wave == STRATA_WAVE_HOST) continue;
+    of_expert[expert] = atomicAdd(&found.slots, count);
+    ExpertTile* next_tile = with.groups.tiles + atomicAdd(&found.tiles, ceil_div(count, with.tile_pairs));
+    STRATA_UNROLL_BY(1)
+    for (uint32_t done = 0; done < count; done += with.tile_pairs) {
+      *next_tile++ = {static_cast<uint8_t*>(place.gate),
+                      static_cast<uint8_t*>(place.up),
+                      static_cast<uint8_t*>(place.down),
+                      done == 0 ? static_cast<const uint8_t*>(place.source) : nullptr,
+                      of_expert[expert] + done,
+                      min(count - done, with.tile_pairs),
+                      place.wave};
     }
   }
   __syncthreads();
-  for (uint32_t i = tile_count + threadIdx.x; i < with.groups.tile_limit; i += grouping_threads)
+  if (threadIdx.x == 0) {
+    const HostShare share = found.slots == with.pairs ? host_share_ready : host_share_pending;
+    with.host_marks[with.pairs] = found.has_places ? share : host_share_lost;
+  }
+  STRATA_UNROLL_BY(1)
+  for (uint32_t i = found.tiles + threadIdx.x; i < with.groups.tile_limit; i += grouping_threads)
     with.groups.tiles[i] = {};
-  STRATA_UNROLL_BY(8)
+  STRATA_UNROLL_BY(1)
   for (uint32_t pair = threadIdx.x; pair < with.pairs; pair += grouping_threads) {
     uint32_t& next_slot = of_expert[expert_of(pair)];
     const bool is_on_host = atomicAdd(&next_slot, 0U) == not_on_device;
@@ -88,7 +109,7 @@ STRATA_KERNEL(grouping_threads, 1) fetch_experts(const ExpertProducts with) {
 struct Join {
   const void* results;  // F32 or BF16
   const float* host_results;
-  const uint8_t* host_marks;  // null if the host computes nothing
+  uint32_t* host_marks;  // null if the host computes nothing
   const float* weights;
   const float* shared;
   const float* shared_gate;
@@ -96,6 +117,26 @@ struct Join {
   uint32_t choices_per_row;
   Mailbox mailbox;
 };
+
+// The first block, which the device starts first, waits for the host and passes the outcome on. Returns whether
+// the host's results are there, if this block `needs` them.
+STRATA_INLINE bool await_host_share(const Join& with, uint32_t ticket, bool needs) {
+  if (with.mailbox.flags == nullptr || with.host_marks == nullptr) return true;
+  uint32_t* share = with.host_marks + size_t{gridDim.x} * with.choices_per_row;
+  if (blockIdx.x + blockIdx.y + threadIdx.x == 0 && *share == host_share_pending) {
+    vendor::store_release(share,
+                          with.mailbox.wait(&strata_mailbox::finished, ticket) ? host_share_ready : host_share_lost);
+  }
+  if (!needs) return true;
+  __shared__ uint32_t outcome;
+  if (threadIdx.x == 0) {
+    uint32_t seen = host_share_pending;
+    while (seen == host_share_pending) seen = vendor::load_acquire(share);
+    outcome = seen;
+  }
+  __syncthreads();
+  return outcome == host_share_ready;
+}
 
 // Grid: (rows, blocks of columns). The device's results are loaded before it is known which are the host's.
 template <class Result>
@@ -128,7 +169,7 @@ join_results(const Join with) {
   const float shared_gate = with.shared_gate != nullptr ? with.shared_gate[row] : INFINITY;
   const uint32_t on_host = vendor::ballot(with.host_marks != nullptr && lane_index() < count &&
                                           with.host_marks[first_pair + lane_index()] != 0);
-  if (on_host != 0 && !with.mailbox.wait(&strata_mailbox::finished, ticket)) return;
+  if (!await_host_share(with, ticket, on_host != 0)) return;
 
   float sum = 0;
   for (uint32_t first = 0; first < count; first += batch) {
@@ -148,17 +189,17 @@ join_results(const Join with) {
   with.out.put(row, blockIdx.y * join_threads + threadIdx.x, sum + sigmoid(shared_gate) * shared);
 }
 
-ExpertGroups group_by_expert(Lowering& to, const strata_op_experts& op) {
+ExpertGroups group_by_expert(Lowering& to, const strata_op_experts& op, uint32_t tile_pairs) {
   require(op.expert_count <= most_experts, "experts", "at most " + std::to_string(most_experts) + " experts per layer");
   const strata_value& choices = to.value(op.choices);
   const uint32_t pairs = choices.rows * choices.columns;
-  const uint32_t tile_limit = std::min(pairs, op.expert_count + pairs / tile_tokens);
+  const uint32_t tile_limit = std::min(pairs, op.expert_count + pairs / tile_pairs);
   const ExpertGroups groups{to.scratch<ExpertTile>(tile_limit), to.scratch<uint32_t>(pairs), tile_limit,
                             choices.columns};
   to.launch(group_pairs, {1}, grouping_threads,
             Grouping{to.data<uint32_t>(op.choices), op.places, groups, to.host_marks(op.results, true), pairs,
-                     op.expert_count, to.open_post()},
-            op.expert_count * sizeof(uint32_t));
+                     op.expert_count, tile_pairs, to.open_post()},
+            size_t{2} * op.expert_count * sizeof(uint32_t));
   return groups;
 }
 
@@ -173,15 +214,17 @@ void lower(Lowering& to, const strata_op_experts& op) {
   const bool is_quantised = x_form == Form::quantised && hidden_form == Form::quantised;
   const bool is_window = x.rows <= window_rows_limit;
   experts.x = to.input(op.x, x_form);
-  experts.groups = group_by_expert(to, op);
+  const bool goes_by_strips = is_quantised && is_window && expert_strip_tokens(experts) != 0;
+  experts.groups = group_by_expert(to, op, goes_by_strips ? expert_strip_tokens(experts) : tile_tokens);
   experts.hidden = to.scratch_rows(to.value(op.results).rows, op.expert_width, hidden_form);
   // The results are a prompt's largest buffer. Beside 8-bit activations, BF16 loses little.
   const auto* join = to.only_reader<strata_op_join>(op.results);
   const bool is_narrowed = is_quantised && !is_window && join != nullptr && join->results == op.results;
   experts.results = to.output_as(op.results, is_narrowed ? Form::bf16 : Form::plain);
-  if (is_quantised && is_window) return multiply_experts_by_rows(to, experts);
-
-  to.launch(fetch_experts, {experts.groups.tile_limit, 3}, grouping_threads, experts);
+  // An expert with one tile is fetched by the blocks that multiply it.
+  experts.fetches = goes_by_strips && x.rows <= expert_strip_tokens(experts);
+  if (!experts.fetches) to.launch(fetch_experts, {experts.groups.tile_limit, 3}, grouping_threads, experts);
+  if (goes_by_strips) return multiply_experts_by_rows(to, experts, x.rows);
   multiply_in_tiles(to, {.job = TileJob::expert_gate_up,
                          .weight = experts.gate_up,
                          .x = experts.x,

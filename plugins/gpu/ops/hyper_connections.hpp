@@ -20,9 +20,12 @@ struct StreamSource {
   template <class Floats>
   [[nodiscard]] STRATA_INLINE Floats at(uint32_t token, uint32_t stream, uint32_t column) const {
     const size_t index = size_t{token} * count + stream;
-    const auto values = load<Floats>(streams + index * width + column);
-    if (y == nullptr) return values;
-    return add_scaled(values, gates[index], load<Floats>(y + size_t{token} * width + column));
+    // Without a write it adds 0 times itself: a branch would keep the loads of several tokens from overlapping.
+    const float* own = streams + index * width + column;
+    const bool writes = y != nullptr;
+    const float gate = *(writes ? gates + index : own);
+    return add_scaled(load<Floats>(own), writes ? gate : 0.0F,
+                      load<Floats>(writes ? y + size_t{token} * width + column : own));
   }
 
   // One of the callers of `at` passes its result on to this.

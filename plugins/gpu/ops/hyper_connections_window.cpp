@@ -7,13 +7,13 @@
 namespace strata::gpu {
 namespace {
 
-constexpr uint32_t down_threads = 640;  // each takes four columns at a time
+constexpr uint32_t down_threads = 640;  // each takes four columns
 constexpr uint32_t down_rows = 10;      // of a block
 constexpr uint32_t up_lanes = 16;       // share a column
 constexpr uint32_t up_threads = warp_size * up_lanes;
 constexpr uint32_t up_quads = 5;  // that a lane holds at once
 constexpr uint32_t most_streams = 4;
-constexpr uint32_t highest_rank = 1024;
+constexpr uint32_t highest_rank = up_threads - most_streams;
 
 struct WindowRead {
   StreamRead read;
@@ -35,27 +35,31 @@ project_down(const WindowRead with) {
   const uint8_t* share = matrix.data + stream * (matrix.row_bytes / read.source.count);
   const auto row_at = [&](uint32_t r) { return share + min(first_row + r, matrix.rows - 1) * matrix.row_bytes; };
 
+  constexpr uint32_t row_threads = down_threads / down_rows;
+  prefetch_bytes(row_at(threadIdx.x / row_threads), matrix.row_bytes / read.source.count, threadIdx.x % row_threads,
+                 row_threads);
+
   constexpr uint32_t sum_count = (down_rows + 1) * Tokens;  // the last row is the sums of squares
   float sums[sum_count] = {};
-  visit_float_format(matrix.type, [&](auto format) {
-    STRATA_UNROLL_BY(1)
-    for (uint32_t quad = threadIdx.x; quad < width / 4; quad += down_threads) {
-      FloatColumns<decltype(format), down_rows> columns;
-      columns.fetch(row_at, quad);
-      const auto norm = load<float4>(read.mix.norm + stream * width + 4 * quad);
-      float4 x[Tokens];
-      STRATA_UNROLL
-      for (uint32_t t = 0; t < Tokens; ++t)
-        x[t] = read.source.at<float4>(first_token + min(t, count - 1), stream, 4 * quad);
-      STRATA_UNROLL
-      for (uint32_t t = 0; t < Tokens; ++t) {
-        if (blockIdx.x == 0 && t < count) read.source.keep(first_token + t, stream, 4 * quad, x[t]);
-        sums[down_rows * Tokens + t] = dot(x[t], x[t], sums[down_rows * Tokens + t]);
-        x[t] = {x[t].x * norm.x, x[t].y * norm.y, x[t].z * norm.z, x[t].w * norm.w};
-      }
-      columns.add_dots(x, sums);
+  const bool has_columns = 4 * threadIdx.x < width;
+  const uint32_t quad = has_columns ? threadIdx.x : 0;
+  const auto norm = load<float4>(read.mix.norm + stream * width + 4 * quad);
+  float4 x[Tokens];
+  STRATA_UNROLL
+  for (uint32_t t = 0; t < Tokens; ++t)
+    x[t] = read.source.at<float4>(first_token + min(t, count - 1), stream, 4 * quad);
+  const auto project = [&](auto format) {
+    FloatColumns<decltype(format), down_rows> columns;
+    columns.fetch(row_at, quad);
+    STRATA_UNROLL
+    for (uint32_t t = 0; t < Tokens; ++t) {
+      if (blockIdx.x == gridDim.x - 1 && t < count) read.source.keep(first_token + t, stream, 4 * quad, x[t]);
+      sums[down_rows * Tokens + t] = dot(x[t], x[t], 0);
+      x[t] = {x[t].x * norm.x, x[t].y * norm.y, x[t].z * norm.z, x[t].w * norm.w};
     }
-  });
+    columns.add_dots(x, sums);
+  };
+  if (has_columns) visit_float_format(matrix.type, project);
 
   constexpr uint32_t warps = down_threads / warp_size;
   __shared__ float of_warp[warps][sum_count];
@@ -89,26 +93,27 @@ struct alignas(16) UpInputs {
     const uint32_t streams = read.mix.count;
     const auto token = [&](uint32_t t) { return first_token + min(t, count - 1); };
     const uint32_t own_token = warp_index() / most_streams % Tokens;
-    const float own = read.mix.normed(token(own_token), min(warp_index() % most_streams, streams - 1),
-                                      blockIdx.x * warp_size + lane_index());
     const uint32_t rank = read.down.rows;
     const uint32_t rows = rank + read.inject.rows;
-    for (uint32_t row = threadIdx.x; row < rows; row += up_threads) {
-      float projected[Tokens] = {};
+    const uint32_t row = min(threadIdx.x, rows - 1);
+    float parts[most_streams][Tokens];
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < Tokens * most_streams; ++i) {
+      parts[i / Tokens][i % Tokens] =
+          with.partial[(token(i % Tokens) * streams + min(i / Tokens, streams - 1)) * rows + row];
+    }
+    const float own = read.mix.normed(token(own_token), min(warp_index() % most_streams, streams - 1),
+                                      blockIdx.x * warp_size + lane_index());
+    STRATA_UNROLL
+    for (uint32_t t = 0; t < Tokens; ++t) {
+      float sum = 0;
       STRATA_UNROLL
-      for (uint32_t i = 0; i < Tokens * most_streams; ++i) {
-        const float part = with.partial[(token(i % Tokens) * streams + min(i / Tokens, streams - 1)) * rows + row];
-        projected[i % Tokens] += i / Tokens < streams ? part : 0.0F;
-      }
-      STRATA_UNROLL
-      for (uint32_t t = 0; t < Tokens; ++t) {
-        const float mean = vendor::fast_divide(projected[t], static_cast<float>(streams));
-        if (row < rank) {
-          low[t][row] = silu(mean);
-        } else if (blockIdx.x == 0 && t < count) {
-          read.gates[token(t) * streams + row - rank] = 2 * sigmoid(mean);
-        }
-      }
+      for (uint32_t stream = 0; stream < most_streams; ++stream) sum += stream < streams ? parts[stream][t] : 0.0F;
+      const float mean = vendor::fast_divide(sum, static_cast<float>(streams));
+      const float gate = sigmoid(mean);
+      if (threadIdx.x < rank) low[t][row] = mean * gate;
+      if (row >= rank && row == threadIdx.x && blockIdx.x == 0 && t < count)
+        read.gates[token(t) * streams + row - rank] = 2 * gate;
     }
     if (warp_index() < Tokens * most_streams) normed[own_token][warp_index() % most_streams][lane_index()] = own;
     __syncthreads();
@@ -190,8 +195,8 @@ bool is_read_in_shares(const Matrix& matrix, uint32_t share_width) {
 
 bool read_streams_of_window(Lowering& to, const StreamRead& read) {
   if (read.tokens > window_rows_limit || read.mix.count > most_streams || read.down.rows > highest_rank ||
-      !is_read_in_shares(read.down, read.mix.width) || !is_read_in_shares(read.inject, read.mix.width) ||
-      !is_read_in_shares(read.up, read.up.width)) {
+      read.mix.width > 4 * down_threads || !is_read_in_shares(read.down, read.mix.width) ||
+      !is_read_in_shares(read.inject, read.mix.width) || !is_read_in_shares(read.up, read.up.width)) {
     return false;
   }
   read.tokens == 1 ? launch_window_read<1>(to, read) : launch_window_read<4>(to, read);

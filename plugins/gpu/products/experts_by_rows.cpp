@@ -48,58 +48,56 @@ STRATA_INLINE Strip own_strip(const ExpertStage& with, const ExpertTile& tile) {
 }
 
 // Both stages are one kernel, so that the decoders are compiled once. Grid: (blocks of rows, tiles).
-STRATA_KERNEL(expert_threads, 3) multiply_expert_rows(const ExpertStage with) {
+STRATA_KERNEL(expert_threads, 4) multiply_expert_rows(const ExpertStage with) {
   __shared__ StripSums of_warp[strip_warps];
-  __shared__ uint32_t x_rows[strip_tokens];
   const ExpertProducts& experts = with.experts;
   const ExpertTile tile = experts.groups.tiles[blockIdx.y];
   if (tile.count == 0 || tile.wave != with.wave) return;
-  if (!with.is_down && tile.source != nullptr) fetch_share(experts, tile);
+  if (experts.fetches && !with.is_down && tile.source != nullptr) fetch_share(experts, tile);
 
   const Matrix shape = with.is_down ? experts.down : experts.gate_up;
-  const Rows x = with.is_down ? experts.hidden : experts.x;
-  const Strip strip = own_strip(with, tile);
-  if (strip.split == 0) prefetch_bytes(strip.first_row, strip_rows * shape.row_bytes, lane_index(), warp_size);
-  STRATA_UNROLL_BY(1)
-  for (uint32_t first = 0; first < tile.count; first += strip_tokens) {
-    const uint32_t tokens = min(tile.count - first, strip_tokens);
-    const uint32_t* pairs = experts.groups.pair_of_slot + tile.first_slot + first;
-    if (threadIdx.x < strip_tokens) {
-      x_rows[threadIdx.x] = pairs[min(threadIdx.x, tokens - 1)] / (with.is_down ? 1 : experts.groups.choices_per_row);
-    }
-    __syncthreads();
-    multiply_strip(
-        shape, with.cuts, strip, x, [&](uint32_t t) { return x_rows[t]; }, tokens,
-        vendor::dynamic_shared() + warp_index() * with.cuts.warp_bytes(), of_warp[warp_index()]);
-    __syncthreads();
+  // Each warp brings one token in, and stores it.
+  const uint32_t t = warp_index();
+  const uint32_t pair = experts.groups.pair_of_slot[tile.first_slot + min(t, tile.count - 1)];
+  const auto x_row = [&](uint32_t /*own token*/) {
+    return with.is_down ? pair : pair / experts.groups.choices_per_row;
+  };
+  multiply_strip(shape, with.cuts, own_strip(with, tile), with.is_down ? experts.hidden : experts.x, x_row, tile.count,
+                 of_warp[warp_index()]);
+  __syncthreads();
 
-    // Each warp stores one token.
-    const uint32_t t = warp_index();
-    if (t >= tokens) continue;
-    const auto sum_of = [&](uint32_t warp) { return of_warp[warp][t][lane_index() % strip_rows]; };
-    if (with.is_down) {
-      for (uint32_t row = lane_index(); row < down_block_rows; row += warp_size) {
-        const uint32_t column = blockIdx.x * down_block_rows + row;
-        if (column < shape.rows) experts.results.f32[size_t{pairs[t]} * shape.rows + column] = sum_of(row / strip_rows);
-      }
-    } else {
-      const uint32_t gate = lane_index() / strip_rows * gate_up_splits;
-      const uint32_t up = gate + strip_warps / 2;
-      experts.hidden.put(pairs[t], blockIdx.x * group_size + lane_index(),
-                         silu(sum_of(gate) + sum_of(gate + 1)) * (sum_of(up) + sum_of(up + 1)));
+  if (t >= tile.count) return;
+  const auto sum_of = [&](uint32_t warp) { return of_warp[warp][t][lane_index() % strip_rows]; };
+  if (with.is_down) {
+    for (uint32_t row = lane_index(); row < down_block_rows; row += warp_size) {
+      const uint32_t column = blockIdx.x * down_block_rows + row;
+      if (column < shape.rows) experts.results.f32[size_t{pair} * shape.rows + column] = sum_of(row / strip_rows);
     }
+  } else {
+    const uint32_t gate = lane_index() / strip_rows * gate_up_splits;
+    const uint32_t up = gate + strip_warps / 2;
+    experts.hidden.put(pair, blockIdx.x * group_size + lane_index(),
+                       silu(sum_of(gate) + sum_of(gate + 1)) * (sum_of(up) + sum_of(up + 1)));
   }
 }
+static_assert(strip_tokens == strip_warps);
 
 }  // namespace
 
-void multiply_experts_by_rows(Lowering& to, const ExpertProducts& experts) {
-  const auto launch = [&](uint32_t blocks, const StripCuts& cuts, bool is_down) {
-    to.launch(multiply_expert_rows, {blocks, experts.groups.tile_limit}, expert_threads,
-              ExpertStage{experts, cuts, is_down}, size_t{strip_warps} * cuts.warp_bytes());
+uint32_t expert_strip_tokens(const ExpertProducts& experts) {
+  return std::min(strip_batch_tokens(experts.gate_up), strip_batch_tokens(experts.down));
+}
+
+void multiply_experts_by_rows(Lowering& to, const ExpertProducts& experts, uint32_t rows) {
+  const auto launch = [&](uint32_t blocks, const Matrix& weight, uint32_t splits, bool is_down) {
+    const uint32_t tiles = experts.groups.tile_limit;
+    const StripCuts cuts = StripCuts::of(weight, splits, strip_warps, std::min(rows, expert_strip_tokens(experts)),
+                                         strip_shared_budget(to, blocks * tiles));
+    to.launch(multiply_expert_rows, {blocks, tiles}, expert_threads, ExpertStage{experts, cuts, is_down},
+              cuts.shared_bytes);
   };
-  launch(experts.gate_up.rows / group_size, StripCuts::of(experts.gate_up, gate_up_splits), false);
-  launch(ceil_div(experts.down.rows, down_block_rows), StripCuts::of(experts.down, 1), true);
+  launch(experts.gate_up.rows / group_size, experts.gate_up, gate_up_splits, false);
+  launch(ceil_div(experts.down.rows, down_block_rows), experts.down, 1, true);
 }
 
 }  // namespace strata::gpu

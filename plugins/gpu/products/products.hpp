@@ -29,7 +29,7 @@ void multiply_by_rows(Lowering& to, std::span<const Product> products, const Row
 
 inline constexpr uint32_t tile_tokens = 128;
 
-// Up to tile_tokens (row, choice) pairs of one expert: those in pair_of_slot[first_slot] and on.
+// Some (row, choice) pairs of one expert: those in pair_of_slot[first_slot] and on.
 struct ExpertTile {
   uint8_t* gate;
   uint8_t* up;
@@ -55,11 +55,13 @@ struct ExpertProducts {
   Rows x;
   Rows hidden;
   Rows results;
+  bool fetches;  // whether the products do, or a kernel before them
   uint32_t wave;
 };
 
-// For a window, with quantised weights and activations. Also fetches.
-void multiply_experts_by_rows(Lowering& to, const ExpertProducts& experts);
+// For a window, with quantised weights and activations, in tiles of at most this many pairs (0: too wide).
+uint32_t expert_strip_tokens(const ExpertProducts& experts);
+void multiply_experts_by_rows(Lowering& to, const ExpertProducts& experts, uint32_t rows);
 
 // ---- In tiles ----
 
