@@ -7,6 +7,8 @@
 
 #include "runtime/serve/generation_queue.hpp"
 #include "runtime/serve/metrics.hpp"
+#include "runtime/serve/monitor.hpp"
+#include "runtime/serve/page.hpp"
 #include "runtime/serve/relay.hpp"
 
 namespace strata::serve {
@@ -42,9 +44,11 @@ struct Service::Route {
 };
 
 const Service::Route* Service::find_route(const std::string& path) {
+  static constexpr Route page_file{.method = "GET", .answer = &Service::page, .needs_key = false};
   static constexpr std::array routes{
       Route{.method = "GET", .path = "/health", .answer = &Service::health, .needs_key = false},
       Route{"GET", "/metrics", &Service::metrics},
+      Route{"GET", "/monitor", &Service::monitor},
       Route{"GET", "/v1/models", &Service::models},
       Route{"POST", "/v1/completions", &Service::generate, &openai::completions},
       Route{"POST", "/v1/chat/completions", &Service::generate, &openai::chat_completions},
@@ -55,7 +59,7 @@ const Service::Route* Service::find_route(const std::string& path) {
   for (const Route& route : routes) {
     if (route.path == path) return &route;
   }
-  return nullptr;
+  return page_response(path) ? &page_file : nullptr;
 }
 
 Service::Service(ServiceOptions options) : options_(std::move(options)) {}
@@ -132,6 +136,15 @@ void Service::metrics(http::Exchange& exchange, const Dialect& /*dialect*/) {
   Loaded& served = loaded();
   exchange.respond({.content_type = "text/plain; version=0.0.4",
                     .body = metrics_page(served.engine->statistics(), served.queue.load())});
+}
+
+void Service::page(http::Exchange& exchange, const Dialect& /*dialect*/) {
+  exchange.respond(page_response(exchange.request().path).value());
+}
+
+void Service::monitor(http::Exchange& exchange, const Dialect& /*dialect*/) {
+  Loaded& served = loaded();
+  exchange.respond({.body = monitor_snapshot(*served.engine, served.model.name, served.queue.load())});
 }
 
 void Service::models(http::Exchange& exchange, const Dialect& /*dialect*/) {

@@ -53,6 +53,8 @@ class Service final : public http::Handler {
 
   void health(http::Exchange& exchange, const Dialect& dialect);
   void metrics(http::Exchange& exchange, const Dialect& dialect);
+  void page(http::Exchange& exchange, const Dialect& dialect);
+  void monitor(http::Exchange& exchange, const Dialect& dialect);
   void models(http::Exchange& exchange, const Dialect& dialect);
   void count_tokens(http::Exchange& exchange, const Dialect& dialect);
   void generate(http::Exchange& exchange, const Dialect& dialect);

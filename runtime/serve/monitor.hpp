@@ -1,0 +1,15 @@
+// GET /monitor
+#pragma once
+
+#include <string>
+
+#include "runtime/engine/engine.hpp"
+#include "runtime/serve/generation_queue.hpp"
+
+namespace strata::serve {
+
+// What the page's monitor shows, as JSON. It does not wait for a running request.
+std::string monitor_snapshot(const engine::Engine& engine, const std::string& model_name,
+                             const GenerationQueue::Load& load);
+
+}  // namespace strata::serve
