@@ -10,7 +10,7 @@ namespace strata::cli {
 
 std::span<const Command> commands() {
   static constexpr std::array all{
-      Command{"run", "MODEL", "-p TEXT", "Stream the model's answer to a prompt.", run_command},
+      Command{"run", "MODEL", "[-p TEXT]", "Chat with the model, or stream its answer to one prompt.", run_command},
       Command{"serve", "MODEL", "", "Answer HTTP requests on this machine.", serve_command},
       Command{"plan", "MODEL", "", "Show what would go where in memory, without loading weights.", plan_command},
       Command{"devices", "", "", "List the plugins and devices, and why any is passed over.", devices_command},

@@ -24,7 +24,7 @@ struct Command {
 
 std::span<const Command> commands();
 
-// Such as "strata run MODEL -p TEXT".
+// Such as "strata convert FOLDER --out FILE".
 std::string synopsis(const Command& command);
 
 ExitCode run_command(const Invocation& invocation);

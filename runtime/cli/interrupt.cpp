@@ -10,6 +10,7 @@ namespace {
 
 // A signal handler can reach only what is static, and may call very little.
 std::atomic<bool> interrupted = false;
+std::atomic<bool> told_to_terminate = false;
 sem_t interruption;
 
 void handle_signals_with(void (*handler)(int)) {
@@ -17,8 +18,9 @@ void handle_signals_with(void (*handler)(int)) {
   std::signal(SIGTERM, handler);
 }
 
-void note_signal(int /*number*/) {
+void note_signal(int number) {
   handle_signals_with(SIG_DFL);
+  if (number == SIGTERM) told_to_terminate = true;
   interrupted = true;
   sem_post(&interruption);
 }
@@ -26,19 +28,26 @@ void note_signal(int /*number*/) {
 }  // namespace
 
 Interrupt::Interrupt() {
-  interrupted = false;
+  told_to_terminate = false;
   sem_init(&interruption, 0, 0);
-  handle_signals_with(note_signal);
+  forget();
 }
 
 Interrupt::~Interrupt() { handle_signals_with(SIG_DFL); }
 
 bool Interrupt::raised() const { return interrupted; }
 
+bool Interrupt::terminated() const { return told_to_terminate; }
+
 void Interrupt::wait() const {
   while (!interrupted) sem_wait(&interruption);
 }
 
 void Interrupt::raise() const { note_signal(0); }
+
+void Interrupt::forget() const {
+  interrupted = false;
+  handle_signals_with(note_signal);
+}
 
 }  // namespace strata::cli

@@ -14,9 +14,13 @@ class Interrupt {
 
   // These may be called from any thread.
   [[nodiscard]] bool raised() const;
+  // Whether a SIGTERM has come, forgotten or not.
+  [[nodiscard]] bool terminated() const;
   void wait() const;
   // Acts as the first signal does.
   void raise() const;
+  // The next signal is the first again.
+  void forget() const;
 };
 
 }  // namespace strata::cli

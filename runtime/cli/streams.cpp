@@ -1,10 +1,12 @@
 #include "runtime/cli/streams.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <system_error>
 
@@ -40,6 +42,20 @@ std::string read_input(const std::filesystem::path& path, uint64_t limit_bytes) 
   return read_stream(file.get(), name, limit_bytes);
 }
 
+std::optional<std::string> read_input_line() {
+  std::string line;
+  int byte = 0;
+  while ((byte = std::getchar()) != EOF && byte != '\n') {
+    line += static_cast<char>(byte);
+    if (line.size() <= largest_input_bytes) continue;
+    throw std::runtime_error(fmt::format("a line of input is over the limit of {} MiB", largest_input_bytes >> 20));
+  }
+  if (std::ferror(stdin) != 0) throw std::runtime_error("cannot read standard input: " + last_system_error());
+  if (byte == EOF && line.empty()) return std::nullopt;
+  if (line.ends_with('\r')) line.pop_back();
+  return line;
+}
+
 std::string_view without_bom(std::string_view text) {
   constexpr std::string_view bom = "\xEF\xBB\xBF";
   return text.starts_with(bom) ? text.substr(bom.size()) : text;
@@ -55,6 +71,11 @@ void write_output(std::string_view bytes) {
 void write_diagnostic(std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
 
 void tell_user(std::string_view message) { write_diagnostic(fmt::format("strata: {}\n", printable(message))); }
+
+bool obeys_escapes() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && terminal != nullptr && std::string_view(terminal) != "dumb";
+}
 
 std::string printable(std::string_view text) {
   std::string kept;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -13,6 +14,9 @@ inline constexpr uint64_t largest_input_bytes = uint64_t{64} << 20;
 
 // All of a file, or of standard input if `path` is "-". Throws if it cannot be read or is over the limit.
 std::string read_input(const std::filesystem::path& path, uint64_t limit_bytes = largest_input_bytes);
+
+// The next line of standard input, without its LF or CRLF; empty at the end. Throws as read_input does.
+std::optional<std::string> read_input_line();
 
 // Without the byte order mark that some editors put first.
 std::string_view without_bom(std::string_view text);
@@ -31,6 +35,9 @@ void write_diagnostic(std::string_view text);
 
 // The line "strata: MESSAGE" on standard error.
 void tell_user(std::string_view message);
+
+// Whether standard error is a terminal that understands escape sequences.
+bool obeys_escapes();
 
 // `text` without the control characters that a terminal would obey, but for line ends and tabs.
 std::string printable(std::string_view text);
