@@ -42,7 +42,7 @@ install_build_packages() {
 
 install_test_packages() {
   install_build_packages
-  install_packages dpkg-dev file pkg-config
+  install_packages dpkg-dev file haproxy pkg-config
   python_environment python tests/requirements.txt
 }
 
