@@ -7,7 +7,10 @@ strata_plugin(cpu ${sources} ${kernels})
 target_link_libraries(strata_cpu_plugin PRIVATE strata_reference Threads::Threads)
 
 # The kernels need their short loops unrolled, and are vectorised by hand.
-set(kernel_options -ffp-contract=fast -fno-math-errno -fno-tree-vectorize $<$<NOT:$<BOOL:${STRATA_SANITIZE}>>:-O3>)
+set(kernel_options -ffp-contract=fast -fno-math-errno -fno-tree-vectorize)
+if(NOT STRATA_SANITIZE)
+  list(APPEND kernel_options -O3)
+endif()
 set(avx2_options -mavx2 -mfma -mf16c -mbmi2 -mtune=skylake)
 set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mavx512vbmi)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -12,7 +12,8 @@ constexpr size_t cycles_worth_a_thread = 5000;
 // Several shares for each thread even out their speeds, but each begins with cold prefetchers.
 constexpr size_t cycles_worth_a_share = 40000;
 constexpr size_t most_shares_per_thread = 8;
-constexpr auto idle_spin = std::chrono::milliseconds(1);
+// Longer than a GPU takes between two decode steps.
+constexpr auto idle_spin = std::chrono::milliseconds(4);
 
 // Returns whether `is_ready` came true before the deadline. Every few microseconds it offers the processor to
 // others, in case the thread that it waits for needs it.

@@ -84,10 +84,9 @@ class StretchReader {
     std::memcpy(padded_tail_, tail_, tail_bytes);
   }
 
-  // Calls visit(unit, Unpacked) for each unit of the stretch at `from`, and prefetches a later one.
+  // Calls visit(unit, Unpacked) for each unit of the stretch at `from`.
   template <class Visit>
-  STRATA_INLINE void read(const uint8_t* from, size_t ahead_bytes, Visit visit) {
-    for (size_t line = 0; line < stretch_bytes; line += cache_line_bytes) prefetch(from, ahead_bytes + line);
+  STRATA_INLINE void read(const uint8_t* from, Visit visit) {
     read_units<0>(from < tail_ ? from : padded_tail_ + (from - tail_), visit);
   }
 
@@ -120,8 +119,9 @@ void multiply_integers_directly(const Product& product, size_t first_row, size_t
     const uint8_t* from = weight_row(product, output);
     Floats sums[RowCount]{};
     for (size_t first = 0; first < unit_count; first += stretch_units, from += reader.stretch_bytes) {
+      for (size_t line = 0; line < reader.stretch_bytes; line += cache_line_bytes) prefetch(from, ahead_bytes + line);
       reader.read(
-          from, ahead_bytes, [&](size_t unit, const Unpacked& weights) __attribute__((always_inline)) {
+          from, [&](size_t unit, const Unpacked& weights) __attribute__((always_inline)) {
             for (size_t t = 0; t < RowCount; ++t) {
               const Rounded& inputs = x[t][first + unit];
               Ints dots{};
@@ -149,19 +149,17 @@ struct PanelGroup {
 
 using UnpackedRows = Unpacked[lanes][panel_units];
 
-// Unpacks `lanes` rows of a tile, and prefetches the same part of the rows `ahead` of them.
+// Unpacks `lanes` rows of a tile.
 template <strata_type Type>
-void unpack_rows(const Product& product, size_t first_output, const Tile& tile, size_t ahead, UnpackedRows& rows) {
+void unpack_rows(const Product& product, size_t first_output, const Tile& tile, UnpackedRows& rows) {
   StretchReader<Type> reader(product, first_output + lanes);
   for (size_t n = 0; n < lanes; ++n) {
     const uint8_t* from =
         weight_row(product, first_output + n) + tile.first_input / stretch_width * reader.stretch_bytes;
     for (size_t first = 0; first * unit_width < tile.depth; first += stretch_units, from += reader.stretch_bytes) {
       reader.read(
-          from,
-          ahead * product.weight_row_bytes, [&](size_t unit, const Unpacked& weights) __attribute__((always_inline)) {
-            rows[n][first + unit] = weights;
-          });
+          from, [&](size_t unit, const Unpacked& weights)
+                    __attribute__((always_inline)) { rows[n][first + unit] = weights; });
     }
   }
 }

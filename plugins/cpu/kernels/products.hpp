@@ -25,7 +25,7 @@ struct FormatKernels {
   Direct direct[direct_tile_rows];  // for 1, 2, ... rows
   // Floats have the first, quantised formats the others.
   void (*pack)(const Product&, const Tile&, float* panel);
-  void (*unpack)(const Product&, size_t first_output, const Tile&, size_t ahead, UnpackedRows&);
+  void (*unpack)(const Product&, size_t first_output, const Tile&, UnpackedRows&);
   IntegerTile integer_tile[integer_tile_rows];
 };
 
@@ -37,7 +37,6 @@ void pack_weights(const Product& product, const Tile& tile, float* panel) {
   }
   pack_float_panel(
       tile.depth, panel, [&](size_t n, size_t first, size_t count) __attribute__((always_inline)) {
-        prefetch(rows[n], (first + panel_depth) * element_bytes<Type>);
         return load_weights<Type>(rows[n], first, count);
       });
 }
@@ -80,8 +79,36 @@ inline void multiply_directly(const FormatKernels& format, const Product& produc
   }
 }
 
-// `pass` is as wide as several panels.
-inline void multiply_pass(const FormatKernels& format, const Product& product, const Tile& pass,
+// Prefetches the weights of a pass in portions, so that they arrive while the pass before it is multiplied.
+class Lookahead {
+ public:
+  Lookahead(const Product& product, const Tile& pass, size_t portions)
+      : product_(product),
+        output_(pass.first_output),
+        end_output_(pass.first_output + pass.width),
+        portion_rows_((pass.width + portions - 1) / portions),
+        first_byte_(product.weight_row_bytes * pass.first_input / product.inputs),
+        end_byte_(product.weight_row_bytes * (pass.first_input + pass.depth) / product.inputs) {}
+
+  void fetch_portion() {
+    for (const size_t end = smaller(end_output_, output_ + portion_rows_); output_ < end; ++output_) {
+      const uint8_t* row = weight_row(product_, output_);
+      for (size_t at = first_byte_; at < end_byte_; at += cache_line_bytes) prefetch(row, at);
+      prefetch(row, end_byte_ - 1);
+    }
+  }
+
+ private:
+  const Product& product_;
+  size_t output_;
+  size_t end_output_;
+  size_t portion_rows_;
+  size_t first_byte_;
+  size_t end_byte_;
+};
+
+// A pass is as wide as several panels.
+inline void multiply_pass(const FormatKernels& format, const Product& product, const Tile& pass, const Tile& next,
                           ProductScratch& scratch) {
   const size_t panel_count = (pass.width + panel_width - 1) / panel_width;
   const auto tile_of = [&](size_t panel, size_t first_row) {
@@ -97,22 +124,26 @@ inline void multiply_pass(const FormatKernels& format, const Product& product, c
       continue;
     }
     for (size_t side = 0; side < 2; ++side) {
-      format.unpack(product, tile.first_output + side * lanes, tile, pass.width, scratch.rows);
+      format.unpack(product, tile.first_output + side * lanes, tile, scratch.rows);
       transpose_rows(scratch.rows, tile.depth, side, scratch.groups[panel]);
     }
     if (!product.is_rounded)
       widen_panel(scratch.groups[panel], tile.depth, traits_of(product.type), scratch.floats[panel]);
   }
 
+  const size_t tile_rows = product.is_rounded ? integer_tile_rows : float_tile_rows;
+  Lookahead lookahead(product, next, panel_count * ((product.rows + tile_rows - 1) / tile_rows));
   if (product.is_rounded) {
     for_row_tiles<integer_tile_rows>(product.rows, [&](size_t first_row, auto count) {
       for (size_t panel = 0; panel < panel_count; ++panel) {
+        lookahead.fetch_portion();
         format.integer_tile[count.value - 1](scratch.groups[panel], product, tile_of(panel, first_row));
       }
     });
   } else {
     for_row_tiles<float_tile_rows>(product.rows, [&](size_t first_row, auto count) {
       for (size_t panel = 0; panel < panel_count; ++panel) {
+        lookahead.fetch_portion();
         multiply_float_tile<count.value>(scratch.floats[panel], product.x, product.out, tile_of(panel, first_row));
       }
     });
@@ -127,13 +158,16 @@ inline void multiply(const Product& product, size_t first_output, size_t end_out
   }
   // Few rows fit in the nearest cache together with one panel.
   const size_t width = product.rows <= 32 ? panel_width : pass_width;
-  for (size_t output = first_output; output < end_output; output += width) {
-    for (size_t input = 0; input < product.inputs; input += panel_depth) {
-      const Tile pass{
-          0,        input, smaller(panel_depth, product.inputs - input), output, smaller(width, end_output - output),
-          input > 0};
-      multiply_pass(format, product, pass, *static_cast<ProductScratch*>(scratch));
-    }
+  const auto pass_at = [&](size_t output, size_t input) {
+    return Tile{
+        0, input, smaller(panel_depth, product.inputs - input), output, smaller(width, end_output - output), input > 0};
+  };
+  for (Tile pass = pass_at(first_output, 0); pass.width > 0;) {
+    const size_t end_input = pass.first_input + pass.depth;
+    const Tile next =
+        end_input < product.inputs ? pass_at(pass.first_output, end_input) : pass_at(pass.first_output + pass.width, 0);
+    multiply_pass(format, product, pass, next, *static_cast<ProductScratch*>(scratch));
+    pass = next;
   }
 }
 
