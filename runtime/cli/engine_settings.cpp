@@ -44,6 +44,19 @@ plan::Settings planner_settings(const Settings& settings) {
   return memory;
 }
 
+void read_devices(const Settings& settings, engine::Options& options) {
+  for (const SettingValue& device : settings.items("devices")) options.devices.push_back(ascii::lower(device.text));
+  options.helper_device = ascii::lower(ascii::trim(settings.text("helper-device").value_or("")));
+  for (const SettingValue& layers : settings.items("layer-split")) {
+    options.layer_split.push_back(static_cast<uint32_t>(layers.integer.value()));
+  }
+  if (const auto caps = settings.items("device-memory-mib"); caps.size() > 1) {
+    for (const SettingValue& cap : caps) {
+      options.device_caps_bytes.push_back(cap.integer ? std::optional(*cap.integer * plan::mib) : std::nullopt);
+    }
+  }
+}
+
 experts::Settings tier_settings(const Settings& settings) {
   using enum experts::HandOff;
   return {.pcie_fraction = settings.number("pcie-frac"),
@@ -102,6 +115,7 @@ engine::Options engine_options(const Invocation& invocation) {
   options.kv =
       settings.choice<engine::KvFormat>("kv", {{"fp16", fp16}, {"int8", int8}, {"k8v4", k8v4}, {"q4_0", q4_0}});
   options.memory = planner_settings(settings);
+  read_devices(settings, options);
   options.experts = tier_settings(settings);
   options.experts.profiles.given = settings.path("expert-profile").value_or("");
   if (settings.flag("learn-profile")) options.experts.profiles.learned = experts::learned_profile_path(options.model);

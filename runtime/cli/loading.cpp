@@ -20,9 +20,13 @@ std::unique_ptr<engine::Engine> load_engine(const engine::Options& options) {
           }};
   auto engine = std::make_unique<engine::Engine>(options, observer);
   progress->clear();
+  std::vector<plan::Stage> stages;
+  bool is_rationed = false;
   for (const plan::MemoryPlan* plan : engine->plans()) {
-    if (plan->reads_files) tell_user(ram_coverage(*plan));
+    stages.push_back({.memory = *plan});
+    is_rationed |= plan->reads_files || (plan->ram_expert_bytes > 0 && plan->ram_expert_bytes < plan->expert_bytes);
   }
+  if (is_rationed) tell_user(ram_coverage(stages));
   return engine;
 }
 

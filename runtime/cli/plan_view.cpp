@@ -10,6 +10,8 @@
 namespace strata::cli {
 namespace {
 
+using plan::MemoryPlan;
+
 constexpr size_t plan_bar_columns = 64;
 
 struct BarPart {
@@ -44,10 +46,10 @@ std::string bar(std::string_view title, const std::vector<BarPart>& parts, uint6
                      size_text(whole_bytes), whole_label, legend);
 }
 
-uint64_t arena_kv_bytes(const plan::MemoryPlan& plan) { return plan.max_kv_pages * plan.page_bytes; }
+uint64_t arena_kv_bytes(const MemoryPlan& plan) { return plan.max_kv_pages * plan.page_bytes; }
 
 // At the full context.
-std::vector<BarPart> device_parts(const plan::MemoryPlan& plan) {
+std::vector<BarPart> device_parts(const MemoryPlan& plan) {
   const uint64_t cache_bytes = plan.steps.back().expert_cache_bytes;
   return {{'o', "the driver's overhead", plan.overhead_bytes},
           {'d', "dense weights", plan.dense_bytes},
@@ -58,36 +60,62 @@ std::vector<BarPart> device_parts(const plan::MemoryPlan& plan) {
           {'p', "for prompts alone", plan.arena_bytes - arena_kv_bytes(plan) - cache_bytes}};
 }
 
-std::string device_bar(const plan::MemoryPlan& plan) {
-  if (plan.shares_host_memory) return "VRAM is not used: the model runs on the CPU.\n\n";
-  return bar("VRAM", device_parts(plan), plan.device_limit_bytes, "allowed");
+using Stages = std::span<const plan::Stage>;
+
+template <class Size>
+uint64_t total(Stages stages, Size size) {
+  uint64_t sum = 0;
+  for (const plan::Stage& stage : stages) sum += std::invoke(size, stage.memory);
+  return sum;
 }
 
-std::string host_bar(const plan::MemoryPlan& plan) {
-  std::vector<BarPart> parts;
-  uint64_t other_bytes = plan.host_other_bytes;
-  if (plan.shares_host_memory) {
-    parts = device_parts(plan);
-    other_bytes -= plan.device_bytes();
+std::string device_bars(Stages stages) {
+  std::string text;
+  for (const auto& [layers, plan, device] : stages) {
+    if (stages.size() > 1)
+      text += fmt::format("Layers {} to {} on {}\n", layers.first, layers.first + layers.count - 1, device);
+    text += plan.shares_host_memory ? "VRAM is not used: the model runs on the CPU.\n\n"
+                                    : bar("VRAM", device_parts(plan), plan.device_limit_bytes, "allowed");
+    if (plan.helper_bytes > 0)
+      text += fmt::format("The helper caches {} more of experts.\n\n", size_text(plan.helper_bytes));
+  }
+  return text;
+}
+
+std::string host_bar(Stages stages) {
+  std::vector<BarPart> parts = device_parts(stages[0].memory);
+  for (BarPart& part : parts) part.bytes = 0;
+  uint64_t other_bytes = total(stages, &MemoryPlan::host_other_bytes);
+  for (const plan::Stage& stage : stages) {
+    if (!stage.memory.shares_host_memory) continue;
+    const std::vector<BarPart> own = device_parts(stage.memory);
+    for (size_t i = 0; i < parts.size(); ++i) parts[i] = {own[i].letter, own[i].label, parts[i].bytes + own[i].bytes};
+    other_bytes -= stage.memory.device_bytes();
   }
   parts.push_back({'b', "buffers, caches and checkpoints", other_bytes});
-  parts.push_back({'r', "experts being read from the files", plan.stage_slots * plan.largest_slot_bytes()});
-  parts.push_back({'e', "experts", plan.ram_expert_bytes});
-  return bar("RAM", parts, plan.host_available_bytes, "free");
+  parts.push_back({'r', "experts being read from the files",
+                   total(stages, [](const MemoryPlan& plan) { return plan.stage_slots * plan.largest_slot_bytes(); })});
+  parts.push_back({'e', "experts", total(stages, &MemoryPlan::ram_expert_bytes)});
+  return bar("RAM", parts, stages[0].memory.host_available_bytes, "free");
 }
 
-std::string file_bar(const plan::MemoryPlan& plan) {
-  if (plan.expert_bytes == 0) return "SSD  is not used for experts: the model has none.\n\n";
-  const std::string_view label = plan.maps_experts ? "experts used from the mapped files, which free RAM caches"
-                                                   : "experts read when they are needed";
-  const uint64_t bytes = plan.placement == plan::Placement::in_place ? plan.expert_bytes : plan.file_expert_bytes;
-  return bar("SSD", {{'e', label, bytes}}, plan.expert_bytes, "of experts");
+std::string file_bar(Stages stages) {
+  const uint64_t all_bytes = total(stages, &MemoryPlan::expert_bytes);
+  if (all_bytes == 0) return "SSD  is not used for experts: the model has none.\n\n";
+  BarPart read{'e', "experts read when they are needed", 0};
+  BarPart mapped{'m', "experts used from the mapped files, which free RAM caches", 0};
+  for (const plan::Stage& stage : stages) {
+    const MemoryPlan& plan = stage.memory;
+    (plan.maps_experts ? mapped : read).bytes +=
+        plan.placement == plan::Placement::in_place ? plan.expert_bytes : plan.file_expert_bytes;
+  }
+  return bar("SSD", {read, mapped}, all_bytes, "of experts");
 }
 
-std::string step_table(const plan::MemoryPlan& plan) {
+std::string step_table(Stages stages) {
   constexpr std::string_view row = "{:>13}  {:>12}  {:>12}\n";
   std::string text = fmt::format(row, "Context up to", "Prompt chunk", "Expert cache");
-  for (const plan::Step& step : plan.steps) {
+  for (const plan::Step& step : plan::common_steps(stages)) {
     text += fmt::format(row, step.context, step.prompt_chunk, size_text(step.expert_cache_bytes));
   }
   return text;
@@ -98,25 +126,7 @@ std::string_view placement_name(plan::Placement placement) {
   return placement == plan::Placement::resident ? "resident" : "tiered";
 }
 
-}  // namespace
-
-std::string plan_as_text(const plan::MemoryPlan& plan) {
-  std::string text = fmt::format("Memory at the full context of {} tokens\n\n{}{}{}{}", plan.max_context,
-                                 device_bar(plan), host_bar(plan), file_bar(plan), step_table(plan));
-  if (plan.lendable_slots > 0) text += fmt::format("\n{}.\n", ram_coverage(plan));
-  return text;
-}
-
-std::string ram_coverage(const plan::MemoryPlan& plan) {
-  std::string held = fmt::format("RAM holds {} of experts, and {} start on the SSD", size_text(plan.ram_expert_bytes),
-                                 size_text(plan.file_expert_bytes));
-  if (plan.lendable_slots == 0) return held;
-  return fmt::format("{}; it covers {} of the {} cache slots that prompts borrow", held, plan.lendable_slots_in_ram,
-                     plan.lendable_slots);
-}
-
-std::string plan_as_json(const plan::MemoryPlan& plan) {
-  Json document{{"max_context", plan.max_context}, {"placement", placement_name(plan.placement)}};
+void add_sizes(Json& document, const MemoryPlan& plan) {
   const std::initializer_list<std::pair<const char*, uint64_t>> sizes{
       {"device_limit_bytes", plan.device_limit_bytes},
       {"device_bytes", plan.device_bytes()},
@@ -126,7 +136,7 @@ std::string plan_as_json(const plan::MemoryPlan& plan) {
       {"arena_bytes", plan.arena_bytes},
       {"device_kv_bytes", arena_kv_bytes(plan)},
       {"max_loan_bytes", plan.max_loan_bytes},
-      {"host_available_bytes", plan.host_available_bytes},
+      {"helper_bytes", plan.helper_bytes},
       {"host_bytes", plan.host_bytes()},
       {"host_kv_bytes", plan.host_kv_pages * plan.page_bytes},
       {"expert_bytes", plan.expert_bytes},
@@ -135,13 +145,51 @@ std::string plan_as_json(const plan::MemoryPlan& plan) {
       {"cache_slots", plan.slots.size()},
       {"lendable_slots", plan.lendable_slots},
       {"lendable_slots_in_ram", plan.lendable_slots_in_ram}};
-  for (const auto& [name, size] : sizes) document[name] = size;
-  for (const plan::Step& step : plan.steps) {
+  for (const auto& [name, size] : sizes) document[name] = document.value(name, uint64_t{0}) + size;
+}
+
+}  // namespace
+
+std::string plan_as_text(Stages stages) {
+  std::string text = fmt::format("Memory at the full context of {} tokens\n\n{}{}{}{}", stages[0].memory.max_context,
+                                 device_bars(stages), host_bar(stages), file_bar(stages), step_table(stages));
+  if (total(stages, &MemoryPlan::lendable_slots) > 0) text += fmt::format("\n{}.\n", ram_coverage(stages));
+  return text;
+}
+
+std::string ram_coverage(Stages stages) {
+  std::string held = fmt::format("RAM holds {} of experts, and {} start on the SSD",
+                                 size_text(total(stages, &MemoryPlan::ram_expert_bytes)),
+                                 size_text(total(stages, &MemoryPlan::file_expert_bytes)));
+  const uint64_t lendable = total(stages, &MemoryPlan::lendable_slots);
+  if (lendable == 0) return held;
+  return fmt::format("{}; it covers {} of the {} cache slots that prompts borrow", held,
+                     total(stages, &MemoryPlan::lendable_slots_in_ram), lendable);
+}
+
+std::string plan_as_json(Stages stages) {
+  const auto most_mobile = std::max_element(stages.begin(), stages.end(), [](const auto& a, const auto& b) {
+    return a.memory.placement < b.memory.placement;
+  });
+  Json document{{"max_context", stages[0].memory.max_context},
+                {"placement", placement_name(most_mobile->memory.placement)},
+                {"host_available_bytes", stages[0].memory.host_available_bytes}};
+  for (const plan::Stage& stage : stages) add_sizes(document, stage.memory);
+  for (const plan::Step& step : plan::common_steps(stages)) {
     document["steps"].push_back({{"context", step.context},
                                  {"prompt_chunk", step.prompt_chunk},
                                  {"expert_cache_bytes", step.expert_cache_bytes}});
   }
-  document["warnings"] = plan.warnings;
+  document["warnings"] = Json::array();
+  for (const plan::Stage& stage : stages) {
+    for (const std::string& warning : stage.memory.warnings) document["warnings"].push_back(warning);
+    Json entry{{"device", stage.device},
+               {"first_layer", stage.layers.first},
+               {"layers", stage.layers.count},
+               {"placement", placement_name(stage.memory.placement)}};
+    add_sizes(entry, stage.memory);
+    document["stages"].push_back(entry);
+  }
   return to_text(document) + "\n";
 }
 

@@ -3,16 +3,17 @@
 
 #include <string>
 
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/stages.hpp"
 
 namespace strata::cli {
 
-// A bar each for VRAM, RAM and SSD, and the chunk and the cache at each context length.
-std::string plan_as_text(const plan::MemoryPlan& plan);
+// A bar for each device's VRAM, for RAM and for the SSD, and the chunk and the cache at each context length.
+std::string plan_as_text(std::span<const plan::Stage> stages);
 
-std::string plan_as_json(const plan::MemoryPlan& plan);
+// The sizes are sums over the stages, which are also listed one by one.
+std::string plan_as_json(std::span<const plan::Stage> stages);
 
 // How much of the experts RAM holds, and whether that includes those whose slots prompts borrow.
-std::string ram_coverage(const plan::MemoryPlan& plan);
+std::string ram_coverage(std::span<const plan::Stage> stages);
 
 }  // namespace strata::cli

@@ -55,6 +55,32 @@ std::string describe_range(const Setting& setting) {
   return text;
 }
 
+std::string allowed_item(const Setting& setting) {
+  switch (setting.type) {
+    case SettingType::flag: return "true or false";
+    case SettingType::choice: return one_of(setting.words);
+    case SettingType::text: return "text";
+    case SettingType::path: return "a path";
+    default: return describe_range(setting);
+  }
+}
+
+std::optional<SettingValue> parse_item(const Setting& setting, std::string_view text) {
+  if (setting.type == SettingType::path && text.empty()) return std::nullopt;
+  if (setting.type == SettingType::text || setting.type == SettingType::path) {
+    return SettingValue{.text = std::string(text)};
+  }
+  const std::string typed = ascii::lower(ascii::trim(text));
+  if (setting.type == SettingType::flag) return parse_flag(typed);
+  if (setting.type == SettingType::integer) {
+    if (const auto integer = number_in_range<int64_t>(setting, typed)) return SettingValue{.integer = integer};
+  }
+  if (setting.type == SettingType::number) {
+    if (const auto number = number_in_range<double>(setting, typed)) return SettingValue{.number = number};
+  }
+  return parse_word(setting, typed);
+}
+
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -85,29 +111,22 @@ bool used_by(const Setting& setting, std::string_view command) {
 }
 
 std::string allowed_values(const Setting& setting) {
-  switch (setting.type) {
-    case SettingType::flag: return "true or false";
-    case SettingType::choice: return one_of(setting.words);
-    case SettingType::text: return "text";
-    case SettingType::path: return "a path";
-    default: return describe_range(setting);
-  }
+  return allowed_item(setting) + (setting.is_list ? "; several are separated by commas" : "");
 }
 
 std::optional<SettingValue> parse_value(const Setting& setting, std::string_view text) {
-  if (setting.type == SettingType::path && text.empty()) return std::nullopt;
-  if (setting.type == SettingType::text || setting.type == SettingType::path) {
-    return SettingValue{.text = std::string(text)};
+  if (!setting.is_list) return parse_item(setting, text);
+  std::vector<SettingValue> items;
+  for (size_t start = 0, end = 0; end != std::string_view::npos; start = end + 1) {
+    end = text.find(',', start);
+    const std::string_view typed = ascii::trim(text.substr(start, end - start));
+    const std::optional<SettingValue> item = typed.empty() ? std::nullopt : parse_item(setting, typed);
+    if (!item) return std::nullopt;
+    items.push_back(*item);
   }
-  const std::string typed = ascii::lower(ascii::trim(text));
-  if (setting.type == SettingType::flag) return parse_flag(typed);
-  if (setting.type == SettingType::integer) {
-    if (const auto integer = number_in_range<int64_t>(setting, typed)) return SettingValue{.integer = integer};
-  }
-  if (setting.type == SettingType::number) {
-    if (const auto number = number_in_range<double>(setting, typed)) return SettingValue{.number = number};
-  }
-  return parse_word(setting, typed);
+  SettingValue list = items.front();
+  list.items = std::move(items);
+  return list;
 }
 
 std::optional<std::string_view> closest_name(std::string_view typed, const Names& candidates) {

@@ -30,6 +30,7 @@ struct Setting {
   // The choices; for numbers, what is accepted besides. A word that ends in ":N" takes a number in the range.
   Names words;
   bool repeatable = false;
+  bool is_list = false;            // takes several values, separated by commas, or as an array in the file
   std::string_view default_value;  // as it would be typed; empty for none
   std::string_view help;
   Names commands;
@@ -46,7 +47,8 @@ struct SettingValue {
   std::string text;  // the text or path, or the word as the table spells it; "true" or "false" for a flag
   std::optional<int64_t> integer;
   std::optional<double> number;
-  std::string origin;  // "default", "command line" or FILE:LINE
+  std::string origin;               // "default", "command line" or FILE:LINE
+  std::vector<SettingValue> items;  // of a list; the fields above are those of the first
 };
 
 // The one table.

@@ -29,6 +29,11 @@ std::vector<std::string> Settings::texts(std::string_view name) const {
   return texts;
 }
 
+std::span<const SettingValue> Settings::items(std::string_view list) const {
+  const SettingValue* value = find(list);
+  return value != nullptr ? std::span(value->items) : std::span<const SettingValue>();
+}
+
 const SettingValue* Settings::find(std::string_view name) const {
   const std::vector<SettingValue>& values = values_.at(name);
   return values.empty() ? nullptr : &values.back();

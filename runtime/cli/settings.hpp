@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <span>
 
 #include "runtime/cli/setting.hpp"
 
@@ -22,6 +23,7 @@ class Settings {
   [[nodiscard]] std::optional<std::string> text(std::string_view name) const;
   [[nodiscard]] std::optional<std::filesystem::path> path(std::string_view name) const { return text(name); }
   [[nodiscard]] std::vector<std::string> texts(std::string_view name) const;
+  [[nodiscard]] std::span<const SettingValue> items(std::string_view list) const;
   [[nodiscard]] const SettingValue* find(std::string_view name) const;
 
   template <class Integer = int64_t>

@@ -42,6 +42,12 @@ std::optional<std::string> as_typed(const toml::node& node) {
   return std::nullopt;
 }
 
+std::optional<std::string> as_list(const toml::array& array) {
+  std::vector<std::string> items;
+  for (const toml::node& node : array) items.push_back(as_typed(node).value_or(""));
+  return fmt::format("{}", fmt::join(items, ","));
+}
+
 class SettingsFile {
  public:
   explicit SettingsFile(fs::path file) : file_(std::move(file)) {}
@@ -139,7 +145,8 @@ class SettingsFile {
   }
 
   [[nodiscard]] SettingValue value_of(const Setting& setting, const toml::node& node) const {
-    const std::optional<std::string> typed = as_typed(node);
+    const std::optional<std::string> typed =
+        setting.is_list && node.is_array() ? as_list(*node.as_array()) : as_typed(node);
     std::optional<SettingValue> value = typed ? parse_value(setting, *typed) : std::nullopt;
     if (!value) {
       fail(node.source(), fmt::format("{} must be {}, not {}", setting.name, allowed_values(setting),

@@ -147,6 +147,16 @@ SettingGroup device_settings() {
        .help = "cuda, hip, cpu or another plugin's name. auto takes the best device that works; a named backend "
                "never becomes another.",
        .commands = probing()},
+      {.name = "devices", .type = text, .unit = "NAMES", .is_list = true,
+       .help = "Split the layers over these devices, of any makes, in this order: cuda:0,hip:0. A device may be named "
+               "twice.",
+       .commands = loading()},
+      {.name = "layer-split", .type = integer, .unit = "layers", .minimum = 1, .maximum = 1 << 16, .is_list = true,
+       .help = "The layers of each of --devices, or their proportions. Without it they follow the devices' memory.",
+       .commands = loading()},
+      {.name = "helper-device", .type = text, .unit = "NAME",
+       .help = "A second card, such as cuda:1, that takes no layers and only caches and computes experts.",
+       .commands = loading()},
       {.name = "plugin-dir", .type = path, .unit = "FOLDER", .repeatable = true,
        .help = "Look for plugins here before those installed with the program.",
        .commands = probing()},
@@ -179,9 +189,9 @@ SettingGroup device_memory_settings() {
                "32,768.",
        .commands = loading()},
       {.name = "device-memory-mib", .type = integer, .unit = "MiB", .minimum = 1, .maximum = most_mib,
-       .words = {"auto"}, .default_value = "auto",
+       .words = {"auto"}, .is_list = true, .default_value = "auto",
        .help = "Everything that the process may take on the device, the driver's overhead included. auto follows "
-               "what is free.",
+               "what is free. One value holds for every device; a list goes by --devices, then --helper-device.",
        .commands = loading()},
       {.name = "vram-reserve-mib", .type = integer, .unit = "MiB", .maximum = most_mib, .default_value = "700",
        .help = "Left free on the card for other programs. It is not taken out of --device-memory-mib.",

@@ -74,7 +74,7 @@ class Survey {
       : blueprint_(blueprint), observer_(observer), free_host_bytes_(free_host_bytes) {
     const Options& options = blueprint.options;
     for (const std::string& name : device_names(options)) {
-      const std::vector<uint64_t>& caps = options.device_caps_bytes;
+      const auto& caps = options.device_caps_bytes;
       sites.push_back(
           find_site(name, caps.empty() ? options.memory.device_cap_bytes : caps[sites.size()], allows_absent));
     }
@@ -100,7 +100,7 @@ class Survey {
       throw plan::PlanError(
           fmt::format("{}. The draft head takes {} MiB, which --spec 0 frees", error.what(), bytes / plan::mib + 1));
     }
-    if (!options.helper_device.empty()) plan::add_helper(stages.front().memory, sites.back().described, settings);
+    if (!options.helper_device.empty()) plan::add_helper(stages.front(), sites.back().described, settings);
     return stages;
   }
 

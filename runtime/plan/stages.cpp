@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "runtime/plan/room.hpp"
 #include "runtime/plan/slots.hpp"
@@ -58,7 +59,7 @@ class StagePlanner {
     models_.clear();
     uint32_t first = 0;
     for (size_t i = 0; i < counts.size(); first += counts[i++]) {
-      stages_.push_back({{first, counts[i]}, {}});
+      stages_.push_back({{first, counts[i]}, {}, devices_[i].name});
       models_.push_back(needs_(i, stages_[i].layers));
     }
     // The first plans only tell what each stage could use. Slots are larger where the files have to be read.
@@ -203,7 +204,7 @@ std::vector<Stage> make_stage_plans(uint32_t layer_count, const StageNeeds& need
   if (devices.size() == 1) {
     Settings own = settings;
     own.device_cap_bytes = devices[0].cap_bytes;
-    return {{{0, layer_count}, make_plan(needs(0, {0, layer_count}), devices[0].machine, own)}};
+    return {{{0, layer_count}, make_plan(needs(0, {0, layer_count}), devices[0].machine, own), devices[0].name}};
   }
   StagePlanner planner(layer_count, needs, devices, settings);
   if (layer_split.empty()) return planner.with_best_split();
@@ -216,14 +217,36 @@ uint32_t next_chunk_rows(std::span<const Stage> stages, uint32_t cells, uint32_t
   return rows;
 }
 
-void add_helper(MemoryPlan& plan, const StageDevice& helper, const Settings& settings) {
+std::vector<Step> common_steps(std::span<const Stage> stages) {
+  std::set<uint32_t> contexts;
+  for (const Stage& stage : stages) {
+    for (const Step& step : stage.memory.steps) contexts.insert(step.context);
+  }
+  std::vector<Step> steps;
+  for (const uint32_t context : contexts) {
+    Step& common = steps.emplace_back(Step{context, UINT32_MAX});
+    for (const Stage& stage : stages) {
+      const MemoryPlan& plan = stage.memory;
+      const auto own = std::partition_point(plan.steps.begin(), plan.steps.end(),
+                                            [&](const Step& step) { return step.context < context; });
+      common.prompt_chunk = std::min(common.prompt_chunk, own->prompt_chunk);
+      common.expert_cache_bytes += plan.bytes_of(plan.free_slots(plan.kv_pages(context), 0));
+    }
+  }
+  return steps;
+}
+
+void add_helper(Stage& stage, const StageDevice& helper, const Settings& settings) {
+  MemoryPlan& plan = stage.memory;
   if (plan.placement != Placement::tiered) {
     plan.warnings.push_back(fmt::format("--helper-device {} is not used, because no expert has to move", helper.name));
     return;
   }
   const Machine& machine = helper.machine;
-  const uint64_t free_bytes = machine.device_is_host ? left_of(machine.host_available_bytes, plan.host_bytes()) / 2
-                                                     : device_room_bytes(machine, settings.device_reserve_bytes);
+  const uint64_t taken_bytes = helper.name == stage.device ? plan.device_bytes() : 0;
+  const uint64_t free_bytes = machine.device_is_host
+                                  ? left_of(machine.host_available_bytes, plan.host_bytes()) / 2
+                                  : left_of(device_room_bytes(machine, settings.device_reserve_bytes), taken_bytes);
   uint64_t room = std::min(free_bytes, helper.cap_bytes.value_or(free_bytes));
   if (!machine.device_is_host) {
     room = left_of(room, machine.overhead_bytes + machine.future_overhead_bytes + helper_workspace_bytes);
@@ -233,8 +256,8 @@ void add_helper(MemoryPlan& plan, const StageDevice& helper, const Settings& set
   plan.helper_bytes = std::min(room, all_slots_bytes(plan) - least_cache_bytes);
   if (room < plan.largest_slot_bytes()) {
     throw PlanError(
-        fmt::format("--helper-device {} has no room for an expert; free some of its memory, or raise its "
-                    "entry in --device-memory-mib",
+        fmt::format("--helper-device {} has no room for an expert; free some of its memory, or give "
+                    "it more in --device-memory-mib",
                     helper.name));
   }
   plan.helper_slots = lay_out_slots(plan, 0, plan.helper_bytes);

@@ -22,6 +22,7 @@ struct StageLayers {
 struct Stage {
   StageLayers layers;
   MemoryPlan memory;  // its `experts` are those of its own layers
+  std::string device;
 };
 
 // What these layers need on devices[stage]. The first and the last stage include the model's two ends.
@@ -36,7 +37,10 @@ std::vector<Stage> make_stage_plans(uint32_t layer_count, const StageNeeds& need
 // The largest chunk that every stage allows; see MemoryPlan::next_chunk_rows.
 uint32_t next_chunk_rows(std::span<const Stage> stages, uint32_t cells, uint32_t rows_left);
 
-// Gives a tiered plan a second card that only caches and computes experts. `settings` are those of the plan.
-void add_helper(MemoryPlan& plan, const StageDevice& helper, const Settings& settings);
+// The stages' steps together: the chunk that all allow, and the sum of their caches.
+std::vector<Step> common_steps(std::span<const Stage> stages);
+
+// Gives a tiered stage a second card that only caches and computes experts. `settings` are those of the plan.
+void add_helper(Stage& stage, const StageDevice& helper, const Settings& settings);
 
 }  // namespace strata::plan

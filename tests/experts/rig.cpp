@@ -40,9 +40,9 @@ plan::MemoryPlan toy_plan(const ToyExperts& model, const backend::Device& device
   plan::Settings separate = settings.memory;
   if (!device.is_host() && !separate.device_cap_bytes) separate.device_cap_bytes = plan::gib;
   const plan::Machine machine{.device_is_host = true, .host_available_bytes = 4 * plan::gib};
-  plan::MemoryPlan plan = plan::make_plan(needs, machine, separate);
-  if (settings.tiers.helper) plan::add_helper(plan, {"helper", machine, settings.helper_bytes}, separate);
-  return plan;
+  plan::Stage stage{.memory = plan::make_plan(needs, machine, separate)};
+  if (settings.tiers.helper) plan::add_helper(stage, {"helper", machine, settings.helper_bytes}, separate);
+  return stage.memory;
 }
 
 experts::Settings with_notices(experts::Settings settings, std::vector<std::string>& notices) {

@@ -377,14 +377,15 @@ TEST_CASE("one RAM budget covers every stage's lendable slots before any stage's
 }
 
 TEST_CASE("a helper stays within its cap, and is said to be unused where nothing moves") {
-  MemoryPlan plan = make_plan(large_model(), card(12000), {});
-  add_helper(plan, {"b", card(8000), 4096 * mib}, {});
-  CHECK(plan.helper_bytes == (4096 - 600 - 16) * mib);
-  CHECK_THROWS_WITH(add_helper(plan, {"b", card(8000), 600 * mib}, {}), ContainsSubstring("no room"));
-  MemoryPlan resident = make_plan(large_model(), card(80000), {});
+  Stage stage{.memory = make_plan(large_model(), card(12000), {}), .device = "a"};
+  add_helper(stage, {"b", card(8000), 4096 * mib}, {});
+  CHECK(stage.memory.helper_bytes == (4096 - 600 - 16) * mib);
+  CHECK_THROWS_WITH(add_helper(stage, {"b", card(8000), 600 * mib}, {}), ContainsSubstring("no room"));
+  CHECK_THROWS_WITH(add_helper(stage, {"a", card(12000)}, {}), ContainsSubstring("no room"));
+  Stage resident{.memory = make_plan(large_model(), card(80000), {})};
   add_helper(resident, {"b", card(8000)}, {});
-  CHECK(resident.helper_bytes == 0);
-  CHECK(resident.warnings.size() == 1);
+  CHECK(resident.memory.helper_bytes == 0);
+  CHECK(resident.memory.warnings.size() == 1);
 }
 
 }  // namespace strata::plan

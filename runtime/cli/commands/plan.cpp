@@ -10,9 +10,10 @@ ExitCode plan_command(const Invocation& invocation) {
   const Settings& settings = invocation.settings;
   const std::vector<plan::Stage> stages = engine::make_plans(
       engine_options(invocation), gib_setting_in_bytes(settings, "host-memory-gib"), {.notice = tell_user});
-  const plan::MemoryPlan& plan = stages.front().memory;
-  write_output(settings.flag("json") ? plan_as_json(plan) : plan_as_text(plan));
-  for (const std::string& warning : plan.warnings) tell_user(warning);
+  write_output(settings.flag("json") ? plan_as_json(stages) : plan_as_text(stages));
+  for (const plan::Stage& stage : stages) {
+    for (const std::string& warning : stage.memory.warnings) tell_user(warning);
+  }
   return ExitCode::success;
 }
 
