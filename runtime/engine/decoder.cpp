@@ -17,6 +17,11 @@ uint32_t most_drafts_each(Decoder::Turns turns) {
 
 }  // namespace
 
+Decoder::Decoder(Runner& runner, const Blueprint& blueprint) : runner_(runner), options_(blueprint.options.drafts) {
+  for (uint32_t turns = 1; turns <= blueprint.slot_count; ++turns)
+    policies_.emplace_back(options_.min_probability, turns);
+}
+
 void Decoder::begin(Turn& turn) {
   runner_.last_stage().score_last(turn.slot);
   turn.guard([&] { choose(turn, 0); });

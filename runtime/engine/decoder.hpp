@@ -14,10 +14,7 @@ class Decoder {
   using Turns = std::span<Turn* const>;
 
   // Both must outlive it.
-  Decoder(Runner& runner, const Blueprint& blueprint)
-      : runner_(runner),
-        options_(blueprint.options.drafts),
-        policies_(blueprint.slot_count, WindowPolicy(options_.min_probability)) {}
+  Decoder(Runner& runner, const Blueprint& blueprint);
 
   // The reply's first token, once the sequence has its whole prompt.
   void begin(Turn& turn);

@@ -43,8 +43,7 @@ class DraftChain {
   // Guesses the `depth` tokens after `next`, which will follow the sequence's `cells` tokens. It waits for the queue.
   Guesses guess(state::Slot slot, uint32_t cells, Token next, uint32_t depth);
 
-  // `guess`, link by link. Link i reads tokens()[i], writes tokens()[i + 1], and leaves its logits in the stage's row
-  // 0.
+  // `guess`, link by link. Link i reads tokens()[i], writes tokens()[i + 1], and overwrites the stage's logits.
   void begin(state::Slot slot, uint32_t cells, uint32_t depth);
   void launch_link(uint32_t link);
   [[nodiscard]] std::span<Token> tokens() const { return staging().chain_tokens; }

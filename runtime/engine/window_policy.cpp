@@ -67,8 +67,10 @@ double WindowPolicy::Average::value() const {
   return (sum + assumption_samples * assumed) / (samples + assumption_samples);
 }
 
-WindowPolicy::WindowPolicy(float min_probability)
-    : min_probability_(min_probability), window_cost_(assumed_row_cost), drafting_cost_(assumed_draft_cost) {
+WindowPolicy::WindowPolicy(float min_probability, uint32_t sequences)
+    : min_probability_(min_probability),
+      window_cost_(assumed_row_cost * sequences / (1 + assumed_row_cost * (sequences - 1))),
+      drafting_cost_(assumed_draft_cost) {
   for (uint32_t kind = 0; kind < head_kinds + suffix_kinds; ++kind) {
     acceptance_.push_back({assumed_acceptance(kind)});
   }

@@ -25,8 +25,9 @@ class WindowPolicy {
     std::array<uint8_t, most_drafts> kinds{};  // of the drafts, for record_outcome
   };
 
-  // Drafts of the head stop before the first whose probability is below `min_probability`.
-  explicit WindowPolicy(float min_probability = 0);
+  // Drafts of the head stop before the first whose probability is below `min_probability`. Where several
+  // `sequences` share each window, all counts are for one of them, and each draft adds a row for every one.
+  explicit WindowPolicy(float min_probability = 0, uint32_t sequences = 1);
 
   // Each number of rows needs a graph of its own, so the large ones are few.
   static constexpr bool uses_rows(uint32_t rows) { return rows <= 6 || rows % 4 == 0; }
