@@ -44,7 +44,7 @@ class ChatWriter final : public ChoiceWriter {
   std::string start(const StartEvent& /*event*/) override { return delta({{"role", "assistant"}, {"content", ""}}); }
 
   void note(const engine::TokenLogprobs& logprobs) override {
-    logprobs_["content"].push_back(logprobs_entry(logprobs, tokenizer_));
+    unsent_logprobs()["content"].push_back(logprobs_entry(logprobs, tokenizer_));
   }
 
   std::string piece(const chat::Piece& piece) override {

@@ -44,10 +44,10 @@ class CompletionWriter final : public ChoiceWriter {
   void note(const engine::TokenLogprobs& logprobs) override {
     Json top = Json::object();
     for (const auto& other : logprobs.top) top.emplace(spelling(other.token), finite_logprob(other));
-    logprobs_["tokens"].push_back(spelling(logprobs.chosen.token));
-    logprobs_["token_logprobs"].push_back(finite_logprob(logprobs.chosen));
-    logprobs_["top_logprobs"].push_back(std::move(top));
-    logprobs_["text_offset"].push_back(characters_);
+    unsent_logprobs()["tokens"].push_back(spelling(logprobs.chosen.token));
+    unsent_logprobs()["token_logprobs"].push_back(finite_logprob(logprobs.chosen));
+    unsent_logprobs()["top_logprobs"].push_back(std::move(top));
+    unsent_logprobs()["text_offset"].push_back(characters_);
     for (const char byte : tokenizer_.bytes(logprobs.chosen.token)) characters_ += (byte & 0xC0) != 0x80 ? 1 : 0;
   }
 

@@ -34,13 +34,15 @@ class ChoiceWriter : public ReplyWriter {
   // That of the last chunk, or of the whole reply.
   virtual Json last_choice(const chat::Outcome& outcome) = 0;
 
-  Json logprobs_;  // not yet sent; null if there are none
+  // For the next chunk, or the whole reply. Null if there are none.
+  Json& unsent_logprobs() { return logprobs_; }
 
  private:
   Json with_choice(Json choice, const Json& finish_reason);
 
   bool streams_usage_;
   Json envelope_;
+  Json logprobs_;
 };
 
 }  // namespace strata::serve::openai
