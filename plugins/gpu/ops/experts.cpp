@@ -37,7 +37,7 @@ STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
   auto* of_expert = reinterpret_cast<uint32_t*>(vendor::dynamic_shared());
   uint32_t* chosen = of_expert + with.expert_count;
   __shared__ struct {
-    uint32_t chosen, slots, tiles;
+    uint32_t chosen, slots, front_tiles, back_tiles;
     bool has_places;
   } found;
   const auto expert_of = [&](uint32_t pair) { return min(with.choices[pair], with.expert_count - 1); };
@@ -68,7 +68,12 @@ STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
     of_expert[expert] = not_on_device;
     if (!found.has_places || place.wave == STRATA_WAVE_HOST) continue;
     of_expert[expert] = atomicAdd(&found.slots, count);
-    ExpertTile* next_tile = with.groups.tiles + atomicAdd(&found.tiles, ceil_div(count, with.tile_pairs));
+    // Experts to fetch go to the front, so that the link starts at once; a window's others go to the back.
+    const uint32_t tiles = ceil_div(count, with.tile_pairs);
+    const bool is_in_front = place.source != nullptr || with.tile_pairs == tile_tokens;
+    ExpertTile* next_tile =
+        with.groups.tiles + (is_in_front ? atomicAdd(&found.front_tiles, tiles)
+                                         : with.groups.tile_limit - tiles - atomicAdd(&found.back_tiles, tiles));
     STRATA_UNROLL_BY(1)
     for (uint32_t done = 0; done < count; done += with.tile_pairs) {
       *next_tile++ = {static_cast<uint8_t*>(place.gate),
@@ -86,7 +91,8 @@ STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
     with.host_marks[with.pairs] = found.has_places ? share : host_share_lost;
   }
   STRATA_UNROLL_BY(1)
-  for (uint32_t i = found.tiles + threadIdx.x; i < with.groups.tile_limit; i += grouping_threads)
+  for (uint32_t i = found.front_tiles + threadIdx.x; i < with.groups.tile_limit - found.back_tiles;
+       i += grouping_threads)
     with.groups.tiles[i] = {};
   STRATA_UNROLL_BY(1)
   for (uint32_t pair = threadIdx.x; pair < with.pairs; pair += grouping_threads) {

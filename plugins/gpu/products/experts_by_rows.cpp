@@ -1,20 +1,18 @@
 // The experts of a window. A block that finds its expert still in host memory fetches its own share first, so
 // the link and the cached experts work side by side in one kernel.
 #include "plugins/gpu/products/products.hpp"
-#include "plugins/gpu/products/strips.hpp"
+#include "plugins/gpu/products/row_pairs.hpp"
 
 namespace strata::gpu {
 namespace {
 
-// A block of the first stage makes one group of `hidden`: two strips of gate and two of up, each cut in two.
-// One of the second has a whole strip of down for each warp.
-constexpr uint32_t expert_threads = strip_warps * warp_size;
-constexpr uint32_t gate_up_splits = 2;
-constexpr uint32_t down_block_rows = strip_warps * strip_rows;
+// A block of the first stage makes one group of `hidden`: each of its pairs is a row of gate and one of up.
+constexpr uint32_t gate_up_lanes = pair_threads / group_size;
+constexpr uint32_t down_lanes = 4;
+constexpr uint32_t down_block_rows = 2 * pair_threads / down_lanes;
 
 struct ExpertStage {
   ExpertProducts experts;
-  StripCuts cuts;
   bool is_down;
   uint32_t wave;
 };
@@ -35,69 +33,62 @@ STRATA_INLINE void fetch_share(const ExpertProducts& experts, const ExpertTile& 
   __syncthreads();
 }
 
-STRATA_INLINE Strip own_strip(const ExpertStage& with, const ExpertTile& tile) {
-  if (with.is_down) {
-    const Matrix& down = with.experts.down;
-    const uint32_t first_row = min(blockIdx.x * down_block_rows + warp_index() * strip_rows, down.rows - strip_rows);
-    return {vendor::in_global_memory(tile.down) + first_row * down.row_bytes, strip_rows, 0};
-  }
-  const uint32_t strip = warp_index() / gate_up_splits;
-  const uint32_t first_row = blockIdx.x * group_size + strip % 2 * strip_rows;
-  return {vendor::in_global_memory(strip < 2 ? tile.gate : tile.up) + first_row * with.experts.gate_up.row_bytes,
-          strip_rows, warp_index() % gate_up_splits};
-}
-
 // Both stages are one kernel, so that the decoders are compiled once. Grid: (blocks of rows, tiles).
-STRATA_KERNEL(expert_threads, 4) multiply_expert_rows(const ExpertStage with) {
-  __shared__ StripSums of_warp[strip_warps];
+STRATA_KERNEL(pair_threads, 4) multiply_expert_rows(const ExpertStage with) {
+  __shared__ float results[pair_tokens][down_block_rows];
   const ExpertProducts& experts = with.experts;
   const ExpertTile tile = experts.groups.tiles[blockIdx.y];
   if (tile.count == 0 || tile.wave != with.wave) return;
   if (experts.fetches && !with.is_down && tile.source != nullptr) fetch_share(experts, tile);
 
   const Matrix shape = with.is_down ? experts.down : experts.gate_up;
-  // Each warp brings one token in, and stores it.
-  const uint32_t t = warp_index();
-  const uint32_t pair = experts.groups.pair_of_slot[tile.first_slot + min(t, tile.count - 1)];
-  const auto x_row = [&](uint32_t /*own token*/) {
-    return with.is_down ? pair : pair / experts.groups.choices_per_row;
-  };
-  multiply_strip(shape, with.cuts, own_strip(with, tile), with.is_down ? experts.hidden : experts.x, x_row, tile.count,
-                 of_warp[warp_index()]);
+  const uint32_t block_rows = with.is_down ? down_block_rows : group_size;
+  const uint32_t local_row = with.is_down ? threadIdx.x / down_lanes * 2 : threadIdx.x / gate_up_lanes;
+  const uint32_t offset =
+      min(blockIdx.x * block_rows + local_row, shape.rows - (with.is_down ? 2 : 1)) * shape.row_bytes;
+  const uint8_t* first_row = vendor::in_global_memory(with.is_down ? tile.down : tile.gate) + offset;
+  const uint8_t* second_row = vendor::in_global_memory(with.is_down ? tile.down + shape.row_bytes : tile.up) + offset;
+  const uint32_t* pairs = experts.groups.pair_of_slot + tile.first_slot;
+  multiply_pair(
+      shape, {first_row, second_row}, with.is_down ? down_lanes : gate_up_lanes,
+      with.is_down ? experts.hidden : experts.x,
+      [&](uint32_t t) { return with.is_down ? pairs[t] : pairs[t] / experts.groups.choices_per_row; }, tile.count,
+      [&](uint32_t t, float first, float second) {
+        results[t][local_row] = first;
+        results[t][local_row + (with.is_down ? 1 : group_size)] = second;
+      });
   __syncthreads();
 
-  if (t >= tile.count) return;
-  const auto sum_of = [&](uint32_t warp) { return of_warp[warp][t][lane_index() % strip_rows]; };
-  if (with.is_down) {
-    for (uint32_t row = lane_index(); row < down_block_rows; row += warp_size) {
-      const uint32_t column = blockIdx.x * down_block_rows + row;
-      if (column < shape.rows) experts.results.f32[size_t{pair} * shape.rows + column] = sum_of(row / strip_rows);
-    }
-  } else {
-    const uint32_t gate = lane_index() / strip_rows * gate_up_splits;
-    const uint32_t up = gate + strip_warps / 2;
-    experts.hidden.put(pair, blockIdx.x * group_size + lane_index(),
-                       silu(sum_of(gate) + sum_of(gate + 1)) * (sum_of(up) + sum_of(up + 1)));
+  // Each warp stores one token.
+  if (warp_index() >= tile.count) return;
+  const uint32_t pair = pairs[warp_index()];
+  const float* own = results[warp_index()];
+  const uint32_t first_column = blockIdx.x * block_rows;
+  if (!with.is_down) {
+    return experts.hidden.put(pair, first_column + lane_index(),
+                              silu(own[lane_index()]) * own[group_size + lane_index()]);
+  }
+  for (uint32_t i = lane_index(); i < down_block_rows && first_column + i < shape.rows; i += warp_size) {
+    experts.results.f32[size_t{pair} * shape.rows + first_column + i] = own[i];
   }
 }
-static_assert(strip_tokens == strip_warps);
+static_assert(pair_tokens * warp_size == pair_threads);
 
 }  // namespace
 
 uint32_t expert_strip_tokens(const ExpertProducts& experts) {
-  return std::min(strip_batch_tokens(experts.gate_up), strip_batch_tokens(experts.down));
+  return StagedTokens{std::max(experts.gate_up.width, experts.down.width) / group_size}.room();
 }
 
 void multiply_experts_by_rows(Lowering& to, const ExpertProducts& experts, uint32_t rows) {
-  const auto launch = [&](uint32_t blocks, const Matrix& weight, uint32_t splits, bool is_down) {
-    const uint32_t tiles = experts.groups.tile_limit;
-    const StripCuts cuts = StripCuts::of(weight, splits, strip_warps, std::min(rows, expert_strip_tokens(experts)),
-                                         strip_shared_budget(to, blocks * tiles));
-    to.launch(multiply_expert_rows, {blocks, tiles}, expert_threads, ExpertStage{experts, cuts, is_down},
-              cuts.shared_bytes);
+  const auto launch = [&](const Matrix& weight, uint32_t block_rows, bool is_down) {
+    const size_t shared_bytes =
+        size_t{std::min(rows, expert_strip_tokens(experts))} * StagedTokens{weight.width / group_size}.token_bytes();
+    to.launch(multiply_expert_rows, {ceil_div(weight.rows, block_rows), experts.groups.tile_limit}, pair_threads,
+              ExpertStage{experts, is_down}, shared_bytes);
   };
-  launch(experts.gate_up.rows / group_size, experts.gate_up, gate_up_splits, false);
-  launch(ceil_div(experts.down.rows, down_block_rows), experts.down, 1, true);
+  launch(experts.gate_up, group_size, false);
+  launch(experts.down, down_block_rows, true);
 }
 
 }  // namespace strata::gpu
