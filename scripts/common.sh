@@ -43,6 +43,7 @@ install_build_packages() {
 install_test_packages() {
   install_build_packages
   install_packages dpkg-dev file haproxy pkg-config
+  install_packages chromium chromium-driver fonts-dejavu-core
   python_environment python tests/requirements.txt
 }
 

@@ -74,16 +74,17 @@ def test_json_object_begins_an_object_and_a_cut_is_reported(noisy):
     assert choice["finish_reason"] == "length" or json.loads(choice["message"]["content"]) == {}
 
 
-def test_drafts_do_not_change_a_constrained_answer(noisy):
+def test_drafts_do_not_change_a_constrained_answer():
     """The prompt holds the answer, so drafts come from it, and go on past where the schema ends the array."""
     schema = {"type": "array", "items": {"enum": ["north-north-east"]}, "minItems": 6, "maxItems": 6}
     question = {"content": json.dumps(["north-north-east"] * 9), "seed": 3}
-    before = noisy.metrics()["strata_accepted_drafts_total"]
-    drafted = chat(noisy, schema_format(schema), **question)["message"]["content"]
-    assert noisy.metrics()["strata_accepted_drafts_total"] > before
-    assert json.loads(drafted) == ["north-north-east"] * 6
-    with Server("--max-context", 1024, "--precision", "f32", "--spec", 0) as plain:
-        assert chat(plain, schema_format(schema), **question)["message"]["content"] == drafted
+    answers = []
+    for rows in (6, 0):
+        with Server("--max-context", 1024, "--precision", "f32", "--spec", rows) as server:
+            answers.append(chat(server, schema_format(schema), **question)["message"]["content"])
+            assert (server.metrics()["strata_accepted_drafts_total"] > 0) == (rows > 0)
+    assert answers[0] == answers[1]
+    assert json.loads(answers[0]) == ["north-north-east"] * 6
 
 
 def test_the_other_apis_enforce_a_schema_too(noisy):

@@ -170,7 +170,7 @@ def test_the_monitor_follows_a_reply_and_stop_ends_it(browser):
         arena, tiers = snapshot["arena"], snapshot["experts"]["tiers"]
         assert 0 < arena["kv_bytes"] < arena["kv_bytes"] + arena["expert_bytes"] <= arena["bytes"]
         assert (len(tiers), set(tiers)) == (8 * 16, set("vrs"))
-        assert page.texts("#map-legend b") == [str(tiers.count(letter)) for letter in "vrs"]
+        page.wait(lambda: page.texts("#map-legend b") == [str(tiers.count(letter)) for letter in "vrs"])
         cell_colours = """const map = document.getElementById("map");
             return Array.from({ length: 128 }, (_, id) => map.getContext("2d")
               .getImageData((id % 16) * map.width / 16, (id >> 4) * map.height / 8, 1, 1).data.join());"""
