@@ -29,6 +29,7 @@ void ChunkDriver::run(backend::Queue& queue, const backend::Executable& program,
   store_.heat.begin_rows(rows);
   store_.directory.next_step();
   useful_share_ = 0.5;
+  double cpu_seconds = 0;  // in the layer before
   for (uint32_t n = 0; n < layers.count; ++n) {
     const uint32_t layer = layers.first + n;
     queue.launch(program, post_segment(n));
@@ -38,7 +39,12 @@ void ChunkDriver::run(backend::Queue& queue, const backend::Executable& program,
 
     Stopwatch watch;
     link_done_.wait();
-    counters.prompt_link_wait_seconds += watch.lap();
+    const double link_wait_seconds = watch.lap();
+    counters.prompt_link_wait_seconds += link_wait_seconds;
+    if (cpu_seconds > 0) {
+      const bool cpu_was_first = link_wait_seconds > 0.02 * cpu_seconds;
+      cpu_time_share_ = std::clamp(cpu_time_share_ * (cpu_was_first ? 1.03 : 0.9), 0.2, 1.0);
+    }
     posted_.wait();
     const double idle_link_seconds = watch.lap();
     counters.prompt_device_wait_seconds += idle_link_seconds;
@@ -52,7 +58,8 @@ void ChunkDriver::run(backend::Queue& queue, const backend::Executable& program,
     store_.to_device.record(link_done_);
     if (n + 1 < layers.count) prefetch(layer + 1, rows);
 
-    if (shares_with_cpu(rows)) counters.prompt_cpu_seconds += worker_.compute(store_.plan.class_of_layer[layer]);
+    cpu_seconds = shares_with_cpu(rows) ? worker_.compute(store_.plan.class_of_layer[layer]) : 0;
+    counters.prompt_cpu_seconds += cpu_seconds;
     store_.heat.add_uses(store_.catalog.first_of(layer), exchange_.posted());
   }
   queue.launch(program, post_segment(layers.count));
@@ -137,7 +144,9 @@ void ChunkDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& abse
   std::vector<bool> on_cpu(store_.plan.experts.experts_per_layer);
   for (const auto& [rows, expert] : by_rows) {
     cpu_seconds += worker_.expected_seconds(size_class, rows);
-    if (pcie_fraction_ ? copies - 0.5 < *pcie_fraction_ * all : cpu_seconds > (copies - 1) * copy_seconds) break;
+    if (pcie_fraction_ ? copies - 0.5 < *pcie_fraction_ * all
+                       : cpu_seconds > (copies - 1) * copy_seconds * cpu_time_share_)
+      break;
     copies -= 1;
     on_cpu[expert - first] = true;
     exchange_.places()[expert - first] = {.wave = STRATA_WAVE_HOST};

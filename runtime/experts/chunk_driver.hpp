@@ -39,6 +39,8 @@ class ChunkDriver {
 
   // For each of the last layers, the seconds per row from the end of the copies before it until it posted.
   std::array<double, 8> idle_link_seconds_{};
+  // Of the link's time in a layer, what the CPU is given. It starts later, and follows which of the two ends first.
+  double cpu_time_share_ = 0.8;
   double useful_share_ = 0;  // of the last layer's uncached experts: those that were routed
 };
 

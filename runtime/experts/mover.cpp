@@ -4,23 +4,23 @@ namespace strata::experts {
 
 Mover::Mover(Store& store, bool reads_files) : store_(store), reader_(reads_files ? make_batch_reader() : nullptr) {}
 
-void Mover::choose(double seconds, uint32_t steps) {
+void Mover::choose(double seconds, uint32_t steps, bool windows_fetch) {
   store_.directory.next_step();
   // The link is full duplex, so each direction has the whole time.
   const double bytes = seconds * store_.counters.link_bytes_per_second;
-  choose_promotions(bytes, steps);
+  choose_promotions(bytes, steps, windows_fetch ? 3 : 0);
   choose_write_backs(bytes, steps);
   choose_file_reads();
 }
 
-void Mover::choose_promotions(double bytes, uint32_t steps) {
+void Mover::choose_promotions(double bytes, uint32_t steps, float extra_heat) {
   Directory& directory = store_.directory;
   std::vector<Scored>& candidates = store_.survey.candidates().hot_on_host;
   for (; !candidates.empty() && bytes >= 0; candidates.pop_back()) {
     const Scored hot = candidates.back();
     if (directory.is_in(Tier::vram, hot.expert) || !store_.directory.host_has(hot.expert)) continue;
     const uint32_t slot =
-        store_.policy.take_cache_slot(store_.catalog.class_of(hot.expert), hot.heat / worthwhile_ratio);
+        store_.policy.take_cache_slot(store_.catalog.class_of(hot.expert), hot.heat / worthwhile_ratio - extra_heat);
     if (slot == none) continue;
     directory.hold(hot.expert, steps);
     promotions_.push_back({hot.expert, slot, directory.slot(Tier::ram, hot.expert)});

@@ -14,7 +14,8 @@ class Mover {
 
   // Takes the slots for as many of the survey's moves as the link can do in `seconds`, during a window of `steps`
   // layers.
-  void choose(double seconds, uint32_t steps);
+  // While windows fetch, a promotion delays them, and only an expert that was used several times is worth that.
+  void choose(double seconds, uint32_t steps, bool windows_fetch);
   // Makes the driver calls. It uses neither the directory nor the policy, so another thread may meanwhile.
   void start();
   void finish();
@@ -28,7 +29,7 @@ class Mover {
     uint32_t ram_slot;  // `none` for an expert that comes from the mapping
   };
 
-  void choose_promotions(double bytes, uint32_t steps);
+  void choose_promotions(double bytes, uint32_t steps, float extra_heat);
   void choose_write_backs(double bytes, uint32_t steps);
   void choose_file_reads();
   void promote_from_stage();

@@ -27,7 +27,7 @@ void WindowDriver::run(backend::Queue& queue, const backend::Executable& program
     worker_.prepare(rows);
     if (!std::exchange(surveyed_, false)) store_.survey.restart();
     // Half of the idle time, since a move delays any fetch that it meets.
-    mover_.choose(idle_link_seconds_ / 2, layers.count);
+    mover_.choose(idle_link_seconds_ / 2, layers.count, fetched_lately_);
     if (helper_) helper_->begin_window(rows, layers.count);
     store_.heat.begin_rows(rows);
     const uint64_t fetched_before = counters.fetched_bytes;
@@ -43,6 +43,7 @@ void WindowDriver::run(backend::Queue& queue, const backend::Executable& program
       run_segments(queue, program);
     }
     const auto fetched = static_cast<double>(counters.fetched_bytes - fetched_before);
+    fetched_lately_ = fetched / counters.link_bytes_per_second > 0.1 * whole.seconds();
     idle_link_seconds_ = std::max(0.0, whole.seconds() - fetched / counters.link_bytes_per_second);
     if (helper_) helper_->end_window();
     mover_.finish();

@@ -43,6 +43,7 @@ class WindowDriver final : private LayerServer {
 
   bool surveyed_ = false;
   double idle_link_seconds_ = 0;  // in the last window
+  bool fetched_lately_ = false;   // for over a tenth of it
   double fetches_owed_ = 0;       // the fraction that a fixed share left over
 
   // The window.
