@@ -8,7 +8,10 @@ target_link_libraries(strata_cpu_plugin PRIVATE strata_reference Threads::Thread
 
 # The kernels need their short loops unrolled, and are vectorised by hand.
 set(kernel_options -ffp-contract=fast -fno-math-errno -fno-tree-vectorize)
-if(NOT STRATA_SANITIZE)
+if(STRATA_SANITIZE)
+  # Memory accesses stay checked. The other checks would take many minutes to compile into so much inlined code.
+  list(APPEND kernel_options -fno-sanitize=undefined -fno-sanitize-address-use-after-scope)
+else()
   list(APPEND kernel_options -O3)
 endif()
 set(avx2_options -mavx2 -mfma -mf16c -mbmi2 -mtune=skylake)
