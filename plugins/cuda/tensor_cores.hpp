@@ -55,34 +55,6 @@ STRATA_INLINE void multiply_i8(int (&sums)[4], const TileA& a, const TileB& b, i
   }
 }
 
-// The unit sums over the four lanes of a row, but their groups have different scales. So each lane's activations
-// get two of the eight columns to themselves, zero elsewhere, and its products come back to it unmixed.
-struct TokenPair {
-  uint4 halves[2] = {};
-
-  STRATA_INLINE void load(const uint8_t* group, uint32_t stride_bytes) {
-    const uint32_t column = threadIdx.x % 32 / 4;
-    if (column / 2 != threadIdx.x % 4) return;
-    const auto* own = reinterpret_cast<const uint4*>(group + column % 2 * stride_bytes);
-    halves[0] = own[0];
-    halves[1] = own[1];
-  }
-
-  template <int Parts>
-  STRATA_INLINE void add_dots(int (&sums)[Parts][4], const uint32_t (&first)[8], const uint32_t (&second)[8]) const {
-    STRATA_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      int(&to)[4] = sums[i / 2 % Parts];
-      const uint4 half = halves[i / 2];
-      asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-          "{%0, %1, %2, %3};"
-          : "+r"(to[0]), "+r"(to[1]), "+r"(to[2]), "+r"(to[3])
-          : "r"(first[2 * i]), "r"(second[2 * i]), "r"(first[2 * i + 1]), "r"(second[2 * i + 1]),
-            "r"(i % 2 == 0 ? half.x : half.z), "r"(i % 2 == 0 ? half.y : half.w));
-    }
-  }
-};
-
 #define STRATA_FLOAT_MMA(type)                                               \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \

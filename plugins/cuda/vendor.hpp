@@ -46,8 +46,6 @@ inline std::string architecture(const Properties& device) {
   return "sm_" + std::to_string(device.major) + std::to_string(device.minor);
 }
 
-inline size_t block_shared_bytes(const Properties& device) { return device.sharedMemPerBlockOptin; }
-
 // The driver sets aside a stack for every thread that could run, and heaps that our kernels never use. It
 // grows the stacks again for a kernel that needs them.
 inline void trim_context() {

@@ -50,8 +50,6 @@ inline bool is_device_lost(Status status) {
 
 inline std::string architecture(const Properties& device) { return device.gcnArchName; }
 
-inline size_t block_shared_bytes(const Properties& device) { return device.sharedMemPerBlock; }
-
 inline void trim_context() {}  // scratch memory is taken on demand
 
 inline Status allocate_host(void** address, size_t bytes, bool coherent) {

@@ -82,7 +82,6 @@ inline constexpr Status out_of_memory = simulator::OutOfMemory;
 
 inline bool is_device_lost(Status /*status*/) { return false; }
 inline std::string architecture(const Properties& /*device*/) { return "simulated"; }
-inline size_t block_shared_bytes(const Properties& /*device*/) { return simulator::shared_limit_bytes; }
 inline void trim_context() {}
 inline Status allocate_host(void** address, size_t bytes, bool /*coherent*/) {
   return simulator::Malloc(address, bytes);

@@ -68,27 +68,6 @@ STRATA_INLINE void multiply_i8(int (&sums)[4], const TileA& a, const TileB& b, i
                  [](uint32_t x, uint32_t y, int sum) { return vendor::dot4(x, y, sum); });
 }
 
-// One group of two tokens, in shared memory. Lanes that agree modulo 4 load the same group.
-struct TokenPair {
-  Words<8> tokens[2];
-
-  STRATA_INLINE void load(const uint8_t* group, uint32_t stride_bytes) {
-    tokens[0] = load_words<8, 16>(group);
-    tokens[1] = load_words<8, 16>(group + stride_bytes);
-  }
-
-  // Each lane brings that group of two weight rows. Adds row i / 2 times token i % 2 to sums[part][i].
-  template <int Parts>
-  STRATA_INLINE void add_dots(int (&sums)[Parts][4], const uint32_t (&first)[8], const uint32_t (&second)[8]) const {
-    STRATA_UNROLL
-    for (int i = 0; i < 16; ++i) {
-      int(&to)[4] = sums[i / 8 % Parts];
-      to[i % 2] = vendor::dot4(first[i / 2], tokens[i % 2].at[i / 2], to[i % 2]);
-      to[2 + i % 2] = vendor::dot4(second[i / 2], tokens[i % 2].at[i / 2], to[2 + i % 2]);
-    }
-  }
-};
-
 // The float products add to `sums`.
 STRATA_INLINE void multiply_f16(float (&sums)[4], const TileA& a, const TileB& b) {
   multiply_words(sums, a, b, 0, 8, [](uint32_t x, uint32_t y, float sum) {

@@ -11,7 +11,7 @@ constexpr uint64_t mib = uint64_t{1} << 20;
 
 // The driver tells only how much of the card is in use, other programs included. This much at most is ours.
 constexpr uint64_t largest_context_bytes = 600 * mib;
-// Kernels' code, which is loaded on first use, and the graphs of decode windows, about 7 MiB each.
+// Kernels' code, which is loaded on first use, and the graphs of decode windows: the engine keeps up to 32.
 constexpr uint64_t programs_bytes = 272 * mib;
 // A page table entry of 8 bytes for each 4 KiB that is pinned.
 constexpr uint64_t pinned_bytes_per_table_byte = 512;
@@ -63,7 +63,7 @@ Device::Device(uint32_t index, std::span<const strata_option> options) : index_(
                                                   options.front().name + "'; remove it");
   }
   const vendor::Properties properties = properties_of(index);
-  size_ = {static_cast<uint32_t>(properties.multiProcessorCount), vendor::block_shared_bytes(properties)};
+  multiprocessors_ = static_cast<uint32_t>(properties.multiProcessorCount);
   make_current();
   vendor::trim_context();
   const vendor::Status status = vendor::launch(do_nothing, {1}, 32, 0, nullptr, NoArguments{});

@@ -5,7 +5,6 @@
 
 #include <span>
 
-#include "plugins/gpu/lowering/device_size.hpp"
 #include "plugins/gpu/vendor.hpp"
 
 namespace strata::gpu {
@@ -19,7 +18,7 @@ class Device {
 
   // The vendor's calls act on the calling thread's current device.
   void make_current() const;
-  [[nodiscard]] const DeviceSize& size() const { return size_; }
+  [[nodiscard]] uint32_t multiprocessors() const { return multiprocessors_; }
 
   [[nodiscard]] strata_memory_info query_memory(uint64_t bytes_to_pin) const;
   [[nodiscard]] void* allocate(strata_memory_kind kind, uint64_t bytes) const;
@@ -29,7 +28,7 @@ class Device {
 
  private:
   int index_;
-  DeviceSize size_;
+  uint32_t multiprocessors_ = 0;
   uint64_t context_bytes_ = 0;
 };
 

@@ -14,7 +14,6 @@
 #include "plugins/gpu/device/mailbox.hpp"
 #include "plugins/gpu/device/rows.hpp"
 #include "plugins/gpu/device/sequences.hpp"
-#include "plugins/gpu/lowering/device_size.hpp"
 
 namespace strata::gpu {
 
@@ -42,13 +41,14 @@ class Lowering {
  public:
   static size_t workspace_bytes(const sdk::Program& program);
   static std::vector<Segment> lower(const sdk::Program& program, std::span<std::byte> workspace,
-                                    const DeviceSize& device);
+                                    uint32_t multiprocessors);
 
   [[nodiscard]] const strata_value& value(strata_value_id id) const { return program_.value(id); }
   [[nodiscard]] const strata_program& settings() const { return program_.settings; }
   [[nodiscard]] bool is_exact() const { return program_.is_exact(); }
   [[nodiscard]] bool is_temporary(strata_value_id id) const { return value(id).data == nullptr; }
-  [[nodiscard]] const DeviceSize& device() const { return device_; }
+  // For grids alone: the workspace must be known without a device.
+  [[nodiscard]] uint32_t multiprocessors() const { return multiprocessors_; }
   [[nodiscard]] Sequences sequences() const { return {settings().sequences, settings().sequence_count}; }
 
   // ---- Fusing ----
@@ -130,7 +130,7 @@ class Lowering {
   Rows with_form(Rows rows, Form form, strata_value_id id);
 
   const sdk::Program& program_;
-  DeviceSize device_;
+  uint32_t multiprocessors_ = 1;
   std::vector<Readers> readers_;          // by value
   std::vector<sdk::Lifetime> lifetimes_;  // by buffer
   std::vector<std::byte*> addresses_;     // by buffer; empty in the first pass

@@ -27,7 +27,7 @@ map_rows(const ElementMap<Element> with) {
 // out[row][column] = element(row, column), which whole warps call together.
 template <class Element>
 void map_elements(Lowering& to, uint32_t row_count, const Rows& out, const Element& element) {
-  const uint32_t wanted_blocks = 16 * to.device().multiprocessors;
+  const uint32_t wanted_blocks = 16 * to.multiprocessors();
   const uint32_t blocks_per_row = std::min(ceil_div(out.width, map_threads), ceil_div(wanted_blocks, row_count));
   to.launch(map_rows<Element>, {row_count, blocks_per_row}, map_threads, ElementMap<Element>{element, out});
 }

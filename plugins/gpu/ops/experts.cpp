@@ -220,17 +220,17 @@ void lower(Lowering& to, const strata_op_experts& op) {
   const bool is_quantised = x_form == Form::quantised && hidden_form == Form::quantised;
   const bool is_window = x.rows <= window_rows_limit;
   experts.x = to.input(op.x, x_form);
-  const bool goes_by_strips = is_quantised && is_window && expert_strip_tokens(experts) != 0;
-  experts.groups = group_by_expert(to, op, goes_by_strips ? expert_strip_tokens(experts) : tile_tokens);
+  const bool is_by_rows = is_quantised && is_window && expert_batch_tokens(experts) != 0;
+  experts.groups = group_by_expert(to, op, is_by_rows ? expert_batch_tokens(experts) : tile_tokens);
   experts.hidden = to.scratch_rows(to.value(op.results).rows, op.expert_width, hidden_form);
   // The results are a prompt's largest buffer. Beside 8-bit activations, BF16 loses little.
   const auto* join = to.only_reader<strata_op_join>(op.results);
   const bool is_narrowed = is_quantised && !is_window && join != nullptr && join->results == op.results;
   experts.results = to.output_as(op.results, is_narrowed ? Form::bf16 : Form::plain);
   // An expert with one tile is fetched by the blocks that multiply it.
-  experts.fetches = goes_by_strips && x.rows <= expert_strip_tokens(experts);
+  experts.fetches = is_by_rows && x.rows <= expert_batch_tokens(experts);
   if (!experts.fetches) to.launch(fetch_experts, {experts.groups.tile_limit, 3}, grouping_threads, experts);
-  if (goes_by_strips) return multiply_experts_by_rows(to, experts, x.rows);
+  if (is_by_rows) return multiply_experts_by_rows(to, experts, x.rows);
   multiply_in_tiles(to, {.job = TileJob::expert_gate_up,
                          .weight = experts.gate_up,
                          .x = experts.x,

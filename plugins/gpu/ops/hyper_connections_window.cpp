@@ -11,8 +11,8 @@ constexpr uint32_t down_threads = 640;  // each takes four columns
 constexpr uint32_t down_rows = 10;      // of a block
 constexpr uint32_t up_lanes = 16;       // share a column
 constexpr uint32_t up_threads = warp_size * up_lanes;
-constexpr uint32_t up_quads = 5;  // that a lane holds at once
-constexpr uint32_t most_streams = 4;
+constexpr uint32_t up_quads = 5;      // that a lane holds at once
+constexpr uint32_t most_streams = 4;  // larger shapes than these kernels hold go in tiles
 constexpr uint32_t highest_rank = up_threads - most_streams;
 
 struct WindowRead {

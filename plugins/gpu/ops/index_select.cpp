@@ -215,7 +215,7 @@ void lower(Lowering& to, const strata_op_index_select& op) {
     const uint32_t batch = with.end_row - with.first_row;
     const uint32_t row_tiles = ceil_div(batch, score_rows);
     const uint32_t shares =
-        std::min(ceil_div(block_limit, score_blocks), ceil_div(6 * to.device().multiprocessors, row_tiles));
+        std::min(ceil_div(block_limit, score_blocks), ceil_div(6 * to.multiprocessors(), row_tiles));
     if (has_tiles) {
       to.launch(score_in_tiles, {shares, row_tiles, to.sequences().count}, score_threads, with, shared_bytes);
     } else {

@@ -140,7 +140,7 @@ void lower(Lowering& to, const strata_op_route& op) {
 
 void lower(Lowering& to, const strata_op_post& op) {
   const Post post = post_of(to, op);
-  to.launch(post_rows, {post.mailbox.flags != nullptr ? 1 : to.device().multiprocessors}, route_threads, post);
+  to.launch(post_rows, {post.mailbox.flags != nullptr ? 1 : to.multiprocessors()}, route_threads, post);
 }
 
 }  // namespace strata::gpu

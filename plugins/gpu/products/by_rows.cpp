@@ -103,7 +103,7 @@ uint32_t lane_shift_for(const Lowering& to, std::span<const Product> products, u
   size_t rows = 0;
   for (const Product& product : products) rows += is_float_type(product.weight.type) ? 0 : product.weight.rows;
   const auto leaves_device_idle = [&](uint32_t shift) {
-    return rows << shift < size_t{2} * pair_threads * to.device().multiprocessors;
+    return rows << shift < size_t{2} * pair_threads * to.multiprocessors();
   };
   uint32_t shift = 0;
   while (shift < 5 && (groups > 5U << shift || (groups > 1U << shift && leaves_device_idle(shift)))) ++shift;

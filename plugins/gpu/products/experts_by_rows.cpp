@@ -76,14 +76,14 @@ static_assert(pair_tokens * warp_size == pair_threads);
 
 }  // namespace
 
-uint32_t expert_strip_tokens(const ExpertProducts& experts) {
+uint32_t expert_batch_tokens(const ExpertProducts& experts) {
   return StagedTokens{std::max(experts.gate_up.width, experts.down.width) / group_size}.room();
 }
 
 void multiply_experts_by_rows(Lowering& to, const ExpertProducts& experts, uint32_t rows) {
   const auto launch = [&](const Matrix& weight, uint32_t block_rows, bool is_down) {
     const size_t shared_bytes =
-        size_t{std::min(rows, expert_strip_tokens(experts))} * StagedTokens{weight.width / group_size}.token_bytes();
+        size_t{std::min(rows, expert_batch_tokens(experts))} * StagedTokens{weight.width / group_size}.token_bytes();
     to.launch(multiply_expert_rows, {ceil_div(weight.rows, block_rows), experts.groups.tile_limit}, pair_threads,
               ExpertStage{experts, is_down}, shared_bytes);
   };

@@ -1,4 +1,4 @@
-// Weights times activations: in strips of a few rows for windows, in tiles for prompts.
+// Weights times activations: a few rows at a time for windows, in tiles for prompts.
 #pragma once
 
 #include <span>
@@ -60,7 +60,7 @@ struct ExpertProducts {
 };
 
 // For a window, with quantised weights and activations, in tiles of at most this many pairs (0: too wide).
-uint32_t expert_strip_tokens(const ExpertProducts& experts);
+uint32_t expert_batch_tokens(const ExpertProducts& experts);
 void multiply_experts_by_rows(Lowering& to, const ExpertProducts& experts, uint32_t rows);
 
 // ---- In tiles ----

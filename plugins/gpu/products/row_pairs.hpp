@@ -1,6 +1,6 @@
 // The product of two quantised weight rows and up to 8 tokens, shared by a few lanes.
 //
-// The weights come straight from memory, all asked for at the start. The tokens are in shared memory, and each
+// The weights come straight from memory. The tokens are in shared memory, and each
 // group of them that a lane loads serves both rows.
 #pragma once
 
@@ -79,8 +79,6 @@ template <class XRow, class Use>
 STRATA_INLINE void multiply_pair(const Matrix& shape, const uint8_t* const (&rows)[2], uint32_t lanes, const Rows& x,
                                  XRow x_row, uint32_t tokens, Use use) {
   const uint32_t lane = threadIdx.x & (lanes - 1);
-  prefetch_bytes(rows[0], shape.row_bytes, lane, lanes);
-  prefetch_bytes(rows[1], shape.row_bytes, lane, lanes);
   const StagedTokens staged{shape.width / group_size};
   staged.fill(x, x_row, tokens);
 
