@@ -95,7 +95,7 @@ struct alignas(16) UpInputs {
     const uint32_t own_token = warp_index() / most_streams % Tokens;
     const uint32_t rank = read.down.rows;
     const uint32_t rows = rank + read.inject.rows;
-    const uint32_t row = min(threadIdx.x, rows - 1);
+    const uint32_t row = min(uint32_t{threadIdx.x}, rows - 1);
     float parts[most_streams][Tokens];
     STRATA_UNROLL
     for (uint32_t i = 0; i < Tokens * most_streams; ++i) {
