@@ -51,13 +51,14 @@ uint64_t arena_kv_bytes(const MemoryPlan& plan) { return plan.max_kv_pages * pla
 // At the full context.
 std::vector<BarPart> device_parts(const MemoryPlan& plan) {
   const uint64_t cache_bytes = plan.steps.back().expert_cache_bytes;
+  // Pages that only further conversations would take still hold experts.
+  const uint64_t kv_bytes = std::min(arena_kv_bytes(plan), plan.arena_bytes - cache_bytes);
   return {{'o', "the driver's overhead", plan.overhead_bytes},
           {'d', "dense weights", plan.dense_bytes},
           {'s', "states, tables and workspace", plan.fixed_bytes + plan.table_bytes},
-          {'k', plan.kv_grows && cache_bytes > 0 ? "K/V, which holds experts until it is needed" : "K/V",
-           arena_kv_bytes(plan)},
+          {'k', plan.kv_grows && cache_bytes > 0 ? "K/V, which holds experts until it is needed" : "K/V", kv_bytes},
           {'e', "expert cache", cache_bytes},
-          {'p', "for prompts alone", plan.arena_bytes - arena_kv_bytes(plan) - cache_bytes}};
+          {'p', "for prompts alone", plan.arena_bytes - kv_bytes - cache_bytes}};
 }
 
 using Stages = std::span<const plan::Stage>;

@@ -36,6 +36,14 @@ def test_a_plan_has_bars_of_one_width_and_the_steps_of_its_json(flags):
     assert rows == [(str(step["context"]), str(step["prompt_chunk"])) for step in plan(*flags)["steps"]]
 
 
+@pytest.mark.parametrize("cap_mib", [14, 15, 16, 48])
+def test_the_parts_of_the_vram_bar_add_up_to_the_plan(cap_mib):
+    flags = ("--device-memory-mib", cap_mib, "--max-context", 1024, "--prefill", "auto:32")
+    bar = succeed("plan", MODEL, *ON_CPU, *flags).stdout.split("\n\n")[1]
+    parts_mib = [float(size) for size in re.findall(r"^ +[a-z] +([\d.]+) MiB", bar, re.MULTILINE)]
+    assert sum(parts_mib) == pytest.approx(plan(*flags)["device_bytes"] / MIB, abs=0.05 * len(parts_mib))
+
+
 def test_a_context_that_does_not_fit_is_refused_with_one_that_does():
     small = ("--device-memory-mib", 64)
     message = failure_message("plan", MODEL, *ON_CPU, *small, "--max-context", 262144)
