@@ -42,7 +42,9 @@ def main():
     torch.set_grad_enabled(False)
 
     tokenizer, model = transformers.AutoTokenizer.from_pretrained(options.sample), load(options.sample)
-    prompt = f"<|im_start|>user\n{QUESTION}<|im_end|>\n<|im_start|>assistant\n"
+    prompt = tokenizer.apply_chat_template(
+        [{"role": "user", "content": QUESTION}], add_generation_prompt=True, tokenize=False
+    )
     encoded = tokenizer(prompt, return_tensors="pt")
     tokens = model.generate(**encoded, do_sample=False, max_new_tokens=ANSWER_TOKENS)[0].tolist()
     answer = tokenizer.decode(tokens[encoded.input_ids.shape[1] :], skip_special_tokens=True)
