@@ -15,10 +15,13 @@ std::string speed(size_t tokens, double seconds) {
 }
 
 std::string hit_rates(const engine::ExpertUses& uses) {
-  const uint64_t all = uses.cached + uses.fetched + uses.host;
+  const uint64_t all = uses.vram + uses.ram + uses.file;
   if (all == 0) return "";
-  return fmt::format("  experts: {:.1f} % cached on the device, {:.1f} % fetched, {:.1f} % computed on the CPU\n",
-                     percent_of(uses.cached, all), percent_of(uses.fetched, all), percent_of(uses.host, all));
+  // Without a cache there is no device for the CPU to work beside.
+  const std::string share =
+      uses.vram == 0 ? "" : fmt::format("; the CPU computed {:.1f} %", percent_of(uses.on_cpu, all));
+  return fmt::format("  experts: {:.1f} % in VRAM, {:.1f} % in RAM, {:.1f} % on the SSD{}\n",
+                     percent_of(uses.vram, all), percent_of(uses.ram, all), percent_of(uses.file, all), share);
 }
 
 std::string draft_rates(const engine::Result& result) {

@@ -82,9 +82,10 @@ enum class Finish : uint8_t { end_of_reply, stop_string, max_tokens, context_ful
 
 // Where routed experts were computed, counted per row and choice.
 struct ExpertUses {
-  uint64_t cached = 0;   // on the device, from its cache
-  uint64_t fetched = 0;  // on the device, after a copy from the host
-  uint64_t host = 0;     // on the CPU
+  uint64_t vram = 0;  // by the tier in which the expert was found
+  uint64_t ram = 0;
+  uint64_t file = 0;
+  uint64_t on_cpu = 0;  // of the last two, those that the CPU computed beside the device
 };
 
 struct Result {

@@ -156,8 +156,8 @@ experts::Counters Runner::counters() const {
 ExpertUses Runner::expert_uses() const {
   const experts::Counters all = counters();
   const auto total = [&](uint64_t experts::Uses::*tier) { return all.decode.*tier + all.prompt.*tier; };
-  const uint64_t host = total(&experts::Uses::on_cpu);
-  return {total(&experts::Uses::vram), total(&experts::Uses::ram) + total(&experts::Uses::file) - host, host};
+  return {total(&experts::Uses::vram), total(&experts::Uses::ram), total(&experts::Uses::file),
+          total(&experts::Uses::on_cpu)};
 }
 
 experts::Occupancy Runner::occupancy() const {

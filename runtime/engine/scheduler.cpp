@@ -73,9 +73,9 @@ void Scheduler::run_for(Decoder::Turns turns, ExpertUses Result::*uses, const Wo
   const ExpertUses after = runner_.expert_uses();
   for (Turn* turn : turns) {
     ExpertUses& total = turn->result.*uses;
-    total.cached += after.cached - before.cached;
-    total.fetched += after.fetched - before.fetched;
-    total.host += after.host - before.host;
+    for (const auto count : {&ExpertUses::vram, &ExpertUses::ram, &ExpertUses::file, &ExpertUses::on_cpu}) {
+      total.*count += after.*count - before.*count;
+    }
   }
 }
 

@@ -35,7 +35,7 @@ std::vector<std::string> ram_warnings(std::span<const MemoryPlan* const> plans) 
   if (covered < lendable) {
     warnings.push_back(fmt::format(
         "RAM covers {} of the {} cache slots that prompts borrow, so long prompts read experts from the files again; "
-        "--resident-budget-gib {:.2f} would cover them",
+        "--resident-budget-gib {:.2f} would cover them, and those that K/V may take",
         covered, lendable, gib_up(enough_bytes)));
   }
   if (host_bytes > plans[0]->host_available_bytes) {

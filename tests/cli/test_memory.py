@@ -62,6 +62,15 @@ def test_prefill_and_kv_settings_shape_the_plan():
     assert sizes == sorted(set(sizes), reverse=True)
 
 
+def test_stats_give_the_share_of_every_tier():
+    reply = succeed("run", MODEL, *ON_CPU, *FEW_SLOTS, *LITTLE_RAM, "-p", "hello", "-n", 16, "--ignore-eos", "--stats")
+    lines = re.findall(r"experts: (\S+) % in VRAM, (\S+) % in RAM, (\S+) % on the SSD", reply.stderr)
+    assert len(lines) == 2
+    shares = [float(share) for share in lines[1]]
+    assert min(shares) > 0
+    assert sum(shares) == pytest.approx(100, abs=0.2)
+
+
 def test_settings_that_contradict_each_other_are_refused():
     assert "drop one" in failure_message("plan", MODEL, "--mmap-experts", *LITTLE_RAM, status=2)
 
