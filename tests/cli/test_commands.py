@@ -101,7 +101,7 @@ def test_run_answers_in_chatml_and_the_users_text_stays_text(server):
     done = succeed("run", MODEL, *GREEDY, "-p", question, "-n", 12, "--ignore-eos", "--stats", "--expert-cache", 24)
     assert done.stdout.removesuffix("\n") == server.text(prompt=prompt).removesuffix("\n")
     assert f"prompt: {len(prompt)} tokens" in done.stderr
-    assert re.search(r"reply: 12 tokens in .* tokens/s\n  experts: [\d.]+ % cached", done.stderr)
+    assert re.search(r"reply: 12 tokens in .* tokens/s\n  experts: [\d.]+ % in VRAM", done.stderr)
 
 
 def test_run_says_which_limit_cut_the_answer_and_nothing_else():

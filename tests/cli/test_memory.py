@@ -113,7 +113,7 @@ def test_the_ranking_that_one_run_learns_helps_the_next(cache_folder, tmp_path):
     question = ("run", MODEL, *ON_CPU, *FEW_SLOTS, "--raw", "-p", "a", "-n", 2, "--temperature", 0, "--ignore-eos")
 
     def hit_rate(*flags):
-        return float(re.search(r"([\d.]+) % cached", succeed(*question, "--stats", *flags).stderr)[1])
+        return float(re.search(r"([\d.]+) % in VRAM", succeed(*question, "--stats", *flags).stderr)[1])
 
     cold = hit_rate("--no-learn-profile")
     assert not list(cache_folder.iterdir())
