@@ -5,11 +5,13 @@
     python3 compare_gpu.py build/bin/strata llama-server /dev/shm/m.gguf
 
 No one configuration of llama.cpp is its best at everything, so it runs once for each --peer-flags, and each of its
-figures is the best of those runs that kept to the VRAM cap. Strata runs once. It prints one JSON line.
+figures is the best of those runs that kept to the VRAM cap. Strata runs once. It prints each run to stderr, and then
+one JSON line.
 """
 
 import argparse
 import json
+import math
 import shlex
 import subprocess
 import sys
@@ -20,7 +22,8 @@ from servers import serving
 Figures = dict[str, float]  # by measure.py's names
 
 CONTEXT = "40960"
-PEER_BASE = "-ngl 99 -ncmoe 48 -lm none -fa on -ctk q8_0 -ctv q8_0 -t 8"
+PEER_BASE = "-ngl 99 -lm none -fa on -ctk q8_0 -ctv q8_0 -t 8"
+PEER_EXPERTS_IN_RAM = "-ncmoe 48"
 # Its best for decoding, short prompts, long prompts and four clients, with preset q2_0 in 12,288 MiB.
 PEER_CONFIGURATIONS = [
     "-np 1 --moe-cache-mib 6450 -ub 2048 -bs",
@@ -50,7 +53,7 @@ def main() -> None:
     parser.add_argument("strata", help="the strata program")
     parser.add_argument("peer", help="llama.cpp's llama-server")
     parser.add_argument("model")
-    parser.add_argument("--vram-mib", type=int, default=12288)
+    parser.add_argument("--vram-mib", type=int, default=12288, help="0 for no cap")
     parser.add_argument("--server-cores", default="0-7")
     parser.add_argument("--client-core", default="15")
     parser.add_argument("--measure-flags", default="--clients 4")
@@ -58,10 +61,13 @@ def main() -> None:
     arguments = parser.parse_args()
 
     strata = [arguments.strata, "serve", arguments.model, "--no-learn-profile", "--max-context", CONTEXT]
-    ours = measure([*strata, "--device-memory-mib", str(arguments.vram_mib)], arguments)
     peer = [arguments.peer, "-m", arguments.model, "-c", CONTEXT, *PEER_BASE.split()]
+    if arguments.vram_mib:
+        strata += ["--device-memory-mib", str(arguments.vram_mib)]
+        peer += PEER_EXPERTS_IN_RAM.split()
+    ours = measure(strata, arguments)
     trials = [measure(peer + shlex.split(flags), arguments) for flags in arguments.peer_flags or PEER_CONFIGURATIONS]
-    trials = [trial for trial in trials if trial.get("peak_vram_mib", 0) <= arguments.vram_mib]
+    trials = [trial for trial in trials if trial.get("peak_vram_mib", 0) <= (arguments.vram_mib or math.inf)]
     if not trials:
         sys.exit(f"llama.cpp took more than {arguments.vram_mib} MiB in every run; give --peer-flags that take less")
 
