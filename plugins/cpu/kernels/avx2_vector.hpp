@@ -66,17 +66,17 @@ STRATA_INLINE Bytes choose(Bytes flags, Bytes bits, Bytes if_set, Bytes if_clear
   return (flags & bits) == 0 ? if_clear : if_set;
 }
 
-// A broadcast is a mere load, and a blend runs on any port.
+// A blend runs on any port, and does its own load: that of the vector which has the word in the right lane.
 template <class AddressOf>
 STRATA_INLINE Words load_words(AddressOf address_of) {
-  const auto word = [&](size_t lane) __attribute__((always_inline)) {
-    return _mm256_broadcast_ss(reinterpret_cast<const float*>(address_of(lane)));
+  const auto four = [&](size_t first) __attribute__((always_inline)) {
+    const auto around = [&](size_t lane) __attribute__((always_inline)) {
+      return load_as<__m128i>(address_of(first + lane) - lane);
+    };
+    const __m128i two = _mm_blend_epi32(_mm_cvtsi32_si128(load_as<int32_t>(address_of(first))), around(1), 2);
+    return _mm_blend_epi32(_mm_blend_epi32(two, around(2), 4), around(3), 8);
   };
-  const auto two = [&](size_t lane) __attribute__((always_inline)) {
-    return _mm256_blend_ps(word(lane), word(lane + 1), 0xAA);
-  };
-  const Floats low = _mm256_blend_ps(two(0), two(2), 0xCC);
-  return as<Words>(_mm256_blend_ps(low, _mm256_blend_ps(two(4), two(6), 0xCC), 0xF0));
+  return as<Words>(_mm256_set_m128i(four(4), four(0)));
 }
 
 STRATA_INLINE Bytes load_halves(const uint8_t* from, int low, int high) {
@@ -106,18 +106,34 @@ struct HalfWindows {
 template <ByteSources Sources>
 constexpr HalfWindows windows_of{Sources};
 
-// Whether each two lanes take the first and the third word of a window.
-constexpr bool takes_even_words(ByteSources sources) {
-  bool takes = true;
-  for (int i = 0; i < 32; ++i) takes = takes && sources.of[i] == sources.of[i / 8 * 8] + i % 4 + i / 4 % 2 * 8;
-  return takes;
-}
+// Bytes that each lane takes from one word, which lies 8 bytes after that of the lane before.
+struct EvenWords {
+  int start;  // of the first lane's word; blocks have their words behind a scale of two bytes
+  bool hold_all = true;
+  bool are_whole = true;
+  uint8_t indices[32]{};
+
+  constexpr explicit EvenWords(ByteSources sources) : start(sources.of[0] - (sources.of[0] + 2) % 4) {
+    for (int i = 0; i < 32; ++i) {
+      const bool is_zero = sources.of[i] < 0;
+      const int byte = sources.of[i] - start - i / 4 * 8;
+      hold_all = hold_all && start >= 0 && (is_zero || (byte >= 0 && byte < 4));
+      are_whole = are_whole && !is_zero && byte == i % 4;
+      indices[i] = is_zero ? 0x80 : i / 4 % 4 * 4 + byte;
+    }
+  }
+};
+
+template <ByteSources Sources>
+constexpr EvenWords even_words_of{Sources};
 
 template <ByteSources Sources>
 STRATA_INLINE Words pick_bytes(const uint8_t* from) {
-  if constexpr (takes_even_words(Sources)) {
-    return as<Words>(_mm256_shuffle_ps(as<Floats>(load_halves(from, Sources.of[0], Sources.of[16])),
-                                       as<Floats>(load_halves(from, Sources.of[8], Sources.of[24])), 0x88));
+  // Fields of the same word then share its loads.
+  if constexpr (constexpr const EvenWords& even = even_words_of<Sources>; even.hold_all) {
+    const Floats words = _mm256_shuffle_ps(as<Floats>(load_halves(from, even.start, even.start + 32)),
+                                           as<Floats>(load_halves(from, even.start + 16, even.start + 48)), 0x88);
+    return even.are_whole ? as<Words>(words) : as<Words>(shuffle(as<Bytes>(words), load_as<Bytes>(even.indices)));
   }
   constexpr const HalfWindows& windows = windows_of<Sources>;
   Bytes picked{};

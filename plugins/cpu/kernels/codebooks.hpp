@@ -58,9 +58,10 @@ struct Codebook {
   static constexpr size_t row_count = Count;
   static constexpr size_t width = sizeof(Row);  // weights in a row
 
-  Levels levels;
+  // Four numbers in the low nibbles, any more in the high. Being first, it is addressed without an offset.
+  alignas(64) uint32_t words[has_byte_tables ? 1 : Count + 2 * margin_words]{};
   alignas(64) uint8_t bytes[2][has_byte_tables ? Count : 1]{};  // the numbers one after the other, in 16 bits
-  alignas(64) uint32_t words[has_byte_tables ? 1 : Count]{};    // four in the low nibbles, any more in the high
+  Levels levels;
 
   constexpr Codebook(const Row (&plain)[Count], const Levels& meaning, int first_bit = 0) : levels(meaning) {
     constexpr size_t number_bits = 16 / width;
@@ -70,7 +71,7 @@ struct Codebook {
         if constexpr (has_byte_tables) {
           bytes[number_bits * e / 8][i] |= number << number_bits * e % 8;
         } else {
-          words[i] |= number << (e % 4 * 8 + e / 4 * 4);
+          words[margin_words + i] |= number << (e % 4 * 8 + e / 4 * 4);
         }
       }
     }
@@ -122,8 +123,8 @@ template <const auto& Book>
 STRATA_INLINE BookRows load_rows(const Indexed<Book>& /*unit*/, const Words* indices) {
   const auto rows = [&](size_t vector, size_t half) __attribute__((always_inline)) {
     return load_words([&](size_t lane) __attribute__((always_inline)) {
-      const auto both = load_as<uint32_t>(reinterpret_cast<const uint8_t*>(&indices[vector]) + 4 * lane);
-      return &Book.words[both >> 16 * half & 0xFFFF];
+      const auto index = load_as<uint16_t>(reinterpret_cast<const uint8_t*>(&indices[vector]) + 4 * lane + 2 * half);
+      return &Book.words[margin_words + index];
     });
   };
   if constexpr (Book.width == 8) {

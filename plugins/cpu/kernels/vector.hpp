@@ -75,8 +75,9 @@ STRATA_INLINE void transpose(Floats (&square)[lanes]);
 STRATA_INLINE Bytes shuffle(Bytes table, Bytes indices);
 // For each byte: `if_set` where `flags` has one of `bits`.
 STRATA_INLINE Bytes choose(Bytes flags, Bytes bits, Bytes if_set, Bytes if_clear);
-// Each lane has the word at address_of(lane). Only without `has_byte_tables`. No gather instruction is used: many
-// processors are slower at them than at separate loads.
+// Each lane has the word at address_of(lane), and `margin_words` on both sides of it may be read. Only without
+// `has_byte_tables`. No gather instruction is used: many processors are slower at them than at separate loads.
+constexpr size_t margin_words = 3;
 template <class AddressOf>
 STRATA_INLINE Words load_words(AddressOf address_of);
 // Each lane has the 16 bytes at address_of(lane).
