@@ -11,6 +11,7 @@ import resource
 import shutil
 import signal
 import struct
+import subprocess
 import time
 
 import pytest
@@ -80,6 +81,12 @@ def test_under_any_limit_on_memory_a_run_answers_rightly_or_says_why_not():
         messages.add(done.stderr)
     assert done.stdout == expected
     assert len(messages) > 2
+
+
+def test_the_cpu_plugin_needs_no_allocation_for_a_threads_first_exception():
+    """Or a build with STRATA_STATIC_CXX, as packages are, aborts in the test above."""
+    plugin = BUILD / "lib" / "strata" / "libstrata_cpu.so"
+    assert "STATIC_TLS" in subprocess.check_output(["readelf", "--dynamic", plugin], text=True)
 
 
 def gguf_text(text):
