@@ -66,7 +66,20 @@ class SchemaCompiler {
     return spelling;
   }
 
-  ValueId value_for(const Parts& parts) {
+  // What `schema` refers to if it constrains nothing itself, so that all such references share one value.
+  [[nodiscard]] const Json* behind_plain_reference(const Json& schema) const {
+    const Json* reference = field(schema, "$ref");
+    if (reference == nullptr) return &schema;
+    size_t annotations = 0;
+    for (const char* key : {"title", "description", "default", "examples", "deprecated", "$comment"}) {
+      annotations += schema.count(key);
+    }
+    const Json* target = schema.size() == 1 + annotations ? resolve(*reference) : nullptr;
+    return target != nullptr ? target : &schema;
+  }
+
+  ValueId value_for(Parts parts) {
+    if (parts.size() == 1) parts.front() = behind_plain_reference(*parts.front());
     const auto [found, is_new] = ids_.try_emplace(parts, static_cast<ValueId>(pending_.size()));
     if (is_new) {
       pending_.push_back(parts);
@@ -240,7 +253,7 @@ class SchemaCompiler {
       if (const Json* schema = pick(*part)) inner.push_back(schema);
     }
     work_ += parts.size();
-    return value_for(inner);
+    return value_for(std::move(inner));
   }
 
   // Older drafts call these `items`, and the others `additionalItems`.

@@ -62,6 +62,7 @@ const std::vector<SchemaCase>& schema_cases() {
       {R"({"allOf":[{"properties":{"a":{"type":"number"}}},{"properties":{"a":{"type":"integer"}},"required":["a"]}]})",
        {R"({"a":1})"},
        {"{}", R"({"a":1.)"}},
+      {R"({"items":{"$ref":"#/$defs/n","maximum":5},"$defs":{"n":{"type":"integer"}}})", {"[5]"}, {"[6", "[t"}},
       {R"({"type":"array","items":{"$ref":"#"}})", {std::string(64, '[') + std::string(64, ']')}, {"[1"}},
       // What cannot be enforced is left out.
       {R"({"type":"string","pattern":"^a$","format":"date"})", {"\"b\""}, {"1"}},
@@ -105,8 +106,11 @@ std::string random_walk(const JsonGrammar& grammar, std::mt19937& random) {
   std::string text;
   while (text.size() < 5000) {
     const size_t start = random() % bytes.size();
-    const std::string order = std::string(R"("]}n\ud)").substr(random() % 8) + bytes.substr(start) + bytes;
-    const auto next = std::find_if(order.begin() + (random() % 2 == 0 ? 0 : 7), order.end(), [&](char byte) {
+    const bool must_close = text.size() > 2000;  // left to chance, nested arrays may go on growing
+    const std::string liked = std::string(R"("]}n\ud)").substr(must_close ? 0 : random() % 8);
+    const std::string order = liked + bytes.substr(start) + bytes;
+    const int skipped = must_close || random() % 2 == 0 ? 0 : 7;
+    const auto next = std::find_if(order.begin() + skipped, order.end(), [&](char byte) {
       return JsonMatcher(matcher).advance({&byte, 1});
     });
     if (next == order.end()) break;
@@ -135,6 +139,20 @@ TEST_CASE("a required value is not begun where its depth would not fit") {
       R"({"type":"array","items":{"anyOf":[{"$ref":"#"},{"properties":{"a":{"type":"array"}},"required":["a"]}]}})");
   CHECK(JsonMatcher(grammar).advance(std::string(62, '[') + R"({"a":[]})"));
   CHECK_FALSE(JsonMatcher(grammar).advance(std::string(63, '[') + "{"));
+}
+
+TEST_CASE("a definition counts once towards the size of a schema, however often it is referred to") {
+  const std::string annotations = GENERATE("", R"(,"title":"A","description":"Any of them.","default":1)");
+  std::string values = "0";
+  std::string properties = R"("first":{})";
+  for (int index = 1; index < 1000; ++index) {
+    values += "," + std::to_string(index);
+    properties += ",\"p" + std::to_string(index) + R"(":{"$ref":"#/$defs/code")" + annotations + "}";
+  }
+  const JsonGrammar grammar =
+      compile_json_schema(R"({"$defs":{"code":{"enum":[)" + values + R"(]}},"properties":{)" + properties + "}}");
+  CHECK(is_document(grammar, R"({"p999":999})"));
+  CHECK_FALSE(is_document(grammar, R"({"p999":1000})"));
 }
 
 TEST_CASE("a schema whose alternatives multiply is relaxed, and one that is not JSON is refused") {
