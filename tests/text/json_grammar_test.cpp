@@ -102,17 +102,15 @@ std::string random_walk(const JsonGrammar& grammar, std::mt19937& random) {
   std::string bytes(256, '\0');
   std::iota(bytes.begin(), bytes.end(), '\0');
   std::shuffle(bytes.begin(), bytes.end(), random);
+  constexpr std::string_view liked = R"("]}n\ud)";
   JsonMatcher matcher(grammar);
   std::string text;
   while (text.size() < 5000) {
-    const size_t start = random() % bytes.size();
     const bool must_close = text.size() > 2000;  // left to chance, nested arrays may go on growing
-    const std::string liked = std::string(R"("]}n\ud)").substr(must_close ? 0 : random() % 8);
-    const std::string order = liked + bytes.substr(start) + bytes;
-    const int skipped = must_close || random() % 2 == 0 ? 0 : 7;
-    const auto next = std::find_if(order.begin() + skipped, order.end(), [&](char byte) {
-      return JsonMatcher(matcher).advance({&byte, 1});
-    });
+    std::string order;
+    if (must_close || random() % 2 == 0) order = liked.substr(must_close ? 0 : random() % liked.size());
+    order.append(bytes, random() % bytes.size()).append(bytes);
+    const auto next = std::ranges::find_if(order, [&](char byte) { return JsonMatcher(matcher).advance({&byte, 1}); });
     if (next == order.end()) break;
     matcher.advance({&*next, 1});
     text += *next;
