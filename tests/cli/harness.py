@@ -18,8 +18,8 @@ MODELS = ROOT / "tests" / "fixtures" / "models"
 MODEL = MODELS / "tiny-qwen4exp.gguf"
 VOCABULARY = 384
 ON_CPU = ("--backend", "cpu", "--pool-workers", "1")
-PATIENCE_S = 120
 IS_SANITIZED = BINARY.exists() and re.search(rb"__[at]san_init", BINARY.read_bytes()) is not None
+PATIENCE_S = 600 if IS_SANITIZED else 120  # the conformance kit takes three minutes under ThreadSanitizer
 
 
 def command_line(*arguments):
