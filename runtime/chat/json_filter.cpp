@@ -46,12 +46,8 @@ class JsonFilter final : public engine::TokenFilter {
 
 }  // namespace
 
-std::shared_ptr<engine::TokenFilter> json_filter(const text::Tokenizer& tokenizer, std::string_view schema) {
-  try {
-    return std::make_shared<JsonFilter>(tokenizer, text::compile_json_schema(schema));
-  } catch (const std::invalid_argument& fault) {
-    throw engine::InvalidRequest(fault.what());
-  }
+std::shared_ptr<engine::TokenFilter> json_filter(const text::Tokenizer& tokenizer, text::JsonGrammar grammar) {
+  return std::make_shared<JsonFilter>(tokenizer, std::move(grammar));
 }
 
 }  // namespace strata::chat

@@ -2,15 +2,14 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include "runtime/engine/request.hpp"
+#include "runtime/text/json_grammar.hpp"
 #include "runtime/text/tokenizer.hpp"
 
 namespace strata::chat {
 
-// Allows the tokens of one document that satisfies `schema` (see text::compile_json_schema), then only an end of the
-// reply. `tokenizer` must outlive it. Throws engine::InvalidRequest if the schema is not JSON.
-std::shared_ptr<engine::TokenFilter> json_filter(const text::Tokenizer& tokenizer, std::string_view schema);
+// Allows the tokens of one document of `grammar`, then only an end of the reply. `tokenizer` must outlive it.
+std::shared_ptr<engine::TokenFilter> json_filter(const text::Tokenizer& tokenizer, text::JsonGrammar grammar);
 
 }  // namespace strata::chat

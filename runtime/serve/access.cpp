@@ -69,6 +69,7 @@ http::Headers Access::cross_origin_headers(const http::Request& request) const {
   if (origin.empty() || !is_listed(origins, origin)) return {};
   return {{"Access-Control-Allow-Origin", std::string(origin)},
           {"Access-Control-Allow-Headers", "*, Authorization"},  // the wildcard leaves that one out
+          {"Access-Control-Expose-Headers", "Strata-Warning"},
           {"Vary", "Origin"}};
 }
 

@@ -168,6 +168,7 @@ void Service::generate(http::Exchange& exchange, const Dialect& dialect) {
   Loaded& served = loaded();
   Call call = dialect.read(exchange.request().body, served.model);
   served.engine->check(call.turn.request);
+  if (!call.warning.empty()) exchange.add_header("Strata-Warning", std::string(call.warning));
   const std::shared_ptr<Generation> generation = served.queue.submit(std::move(call.turn));
   relay(*generation, *call.writer, exchange, options_.keep_alive);
 }

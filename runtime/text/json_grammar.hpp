@@ -15,6 +15,7 @@ struct JsonGrammar {
   static constexpr uint32_t impossible = UINT32_MAX;
   static constexpr int64_t largest_integer = 999'999'999'999'999'999;
 
+  using ShapeId = uint32_t;  // an index of `shapes`
   using ValueId = uint32_t;  // an index of `values`
   static constexpr ValueId any_value = 0;
   static constexpr ValueId any_string = 1;
@@ -40,12 +41,14 @@ struct JsonGrammar {
   };
 
   struct Value {
-    std::vector<Shape> shapes;
+    std::vector<ShapeId> shapes;
     uint32_t depth = impossible;  // the least of its shapes'
   };
 
+  std::vector<Shape> shapes;  // values share them
   std::vector<Value> values;
   ValueId root = 0;
+  bool is_over_a_limit = false;  // the schema was too large, so some of its values may be anything
 };
 
 // Takes any JSON schema, as text: {} allows every value and {"type":"object"} every object. What cannot be enforced is

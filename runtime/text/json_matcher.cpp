@@ -92,7 +92,8 @@ class JsonByteStep {
   void open_value(Frame& outer, JsonGrammar::ValueId value, Step then) {
     outer.step = then;
     std::shared_ptr<const Frame> parent;
-    for (const Shape& shape : grammar_.values[value].shapes) {
+    for (const JsonGrammar::ShapeId id : grammar_.values[value].shapes) {
+      const Shape& shape = grammar_.shapes[id];
       if (!fits(shape.depth, outer) || !can_start(shape)) continue;
       if (!parent) parent = std::make_shared<const Frame>(outer);
       Frame inner{.parent = parent, .shape = &shape, .depth = outer.depth};

@@ -1,15 +1,23 @@
-// Compiles a JSON schema into a JsonGrammar.
+// Compiles a JSON schema into a JsonGrammar: follows its references and alternatives, within limits on their size.
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <map>
+#include <optional>
 #include <stdexcept>
 
-#include "runtime/text/json.hpp"
 #include "runtime/text/json_grammar.hpp"
+#include "runtime/text/schema_keywords.hpp"
 
 namespace strata::text {
 namespace {
+
+using namespace schema;
+
+template <class Item>
+void sort_without_repeats(std::vector<Item>& items) {
+  std::ranges::sort(items);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
 
 class SchemaCompiler {
  public:
@@ -18,11 +26,9 @@ class SchemaCompiler {
   JsonGrammar compile() && {
     value_for({});
     value_for({&string_schema_});
+    compile_pending_values();  // these two must not fall under a limit
     grammar_.root = value_for({&document_});
-    for (ValueId id = 0; id < pending_.size(); ++id) {
-      std::vector<Shape> shapes = shapes_of(pending_[id]);
-      grammar_.values[id].shapes = std::move(shapes);
-    }
+    compile_pending_values();
     measure_depths();
     if (grammar_.values[grammar_.root].depth == JsonGrammar::impossible) grammar_.root = JsonGrammar::any_value;
     return std::move(grammar_);
@@ -31,108 +37,36 @@ class SchemaCompiler {
  private:
   using Shape = JsonGrammar::Shape;
   using Kind = Shape::Kind;
+  using ShapeId = JsonGrammar::ShapeId;
+  using ShapeIds = std::vector<ShapeId>;
   using ValueId = JsonGrammar::ValueId;
-  // Schemas that all apply to one value. A list of alternatives among them is one from which a choice has been made.
-  using Parts = std::vector<const Json*>;
+
+  // All that applies to one value, without the references and annotations that led there. Equal demands are compiled
+  // once, so a definition is shared however it is reached.
+  struct Demands {
+    Parts parts;    // schemas that shape the value themselves
+    Parts choices;  // lists of alternatives, from each of which one is still to be chosen
+
+    auto operator<=>(const Demands&) const = default;
+  };
 
   // Intersections can multiply without end. Past these, a value may be anything.
   static constexpr size_t max_parts = 64;
-  static constexpr size_t max_work = 250'000;  // in keys, items and pieces of text
-  static constexpr size_t text_piece_bytes = 64;
-
-  static const Json* field(const Json& schema, const std::string& name) {
-    const auto found = schema.find(name);
-    return found == schema.end() ? nullptr : &*found;
-  }
-
-  static const Json* list(const Json& schema, const std::string& name) {
-    const Json* value = field(schema, name);
-    return value != nullptr && value->is_array() ? value : nullptr;
-  }
+  static constexpr size_t max_work = 250'000;
 
   static bool has(const Parts& parts, const Json* part) {
     return std::find(parts.begin(), parts.end(), part) != parts.end();
   }
 
-  static size_t breadth(const Json& schema) {
-    size_t total = 1;
-    for (const Json& value : schema) total += 1 + value.size();
-    return total;
-  }
-
-  std::string spell(const Json& value) {
-    std::string spelling = value.dump();
-    work_ += spelling.size() / text_piece_bytes;
-    return spelling;
-  }
-
-  // What `schema` refers to if it constrains nothing itself, so that all such references share one value.
-  [[nodiscard]] const Json* behind_plain_reference(const Json& schema) const {
-    const Json* reference = field(schema, "$ref");
-    if (reference == nullptr) return &schema;
-    size_t annotations = 0;
-    for (const char* key : {"title", "description", "default", "examples", "deprecated", "$comment"}) {
-      annotations += schema.count(key);
-    }
-    const Json* target = schema.size() == 1 + annotations ? resolve(*reference) : nullptr;
-    return target != nullptr ? target : &schema;
-  }
-
-  ValueId value_for(Parts parts) {
-    if (parts.size() == 1) parts.front() = behind_plain_reference(*parts.front());
-    const auto [found, is_new] = ids_.try_emplace(parts, static_cast<ValueId>(pending_.size()));
-    if (is_new) {
-      pending_.push_back(parts);
-      grammar_.values.emplace_back();
-    }
-    return found->second;
-  }
-
-  std::vector<Shape> shapes_of(const Parts& parts) {
-    std::vector<Shape> shapes(1);  // the first gathers the literals of all alternatives
-    if (!add_alternatives(parts, shapes)) return grammar_.values[JsonGrammar::any_value].shapes;
-    std::vector<std::string>& literals = shapes.front().spellings;
-    std::sort(literals.begin(), literals.end());
-    literals.erase(std::unique(literals.begin(), literals.end()), literals.end());
-    if (literals.empty()) shapes.erase(shapes.begin());
-    return shapes;
-  }
-
-  // False if a limit is reached.
-  bool add_alternatives(Parts parts, std::vector<Shape>& shapes) {
-    for (size_t index = 0; index < parts.size(); ++index) {
-      if (*parts[index] == false) return true;
-      work_ += breadth(*parts[index]);
-      if (parts.size() > max_parts || work_ > max_work) return false;
-      add_implied_parts(*parts[index], parts);
-    }
-    const Json* choice = open_choice(parts);
-    if (choice == nullptr) {
-      add_shapes(parts, shapes);
-      return shapes.size() <= JsonGrammar::max_alternatives;
-    }
-    parts.push_back(choice);
-    return std::all_of(choice->begin(), choice->end(), [&](const Json& alternative) {
-      Parts chosen = parts;
-      chosen.push_back(&alternative);
-      return add_alternatives(chosen, shapes);
-    });
-  }
-
-  void add_implied_parts(const Json& schema, Parts& parts) const {
-    const auto add = [&](const Json* part) {
-      if (part != nullptr && parts.size() <= max_parts && !has(parts, part)) parts.push_back(part);
-    };
-    if (const Json* reference = field(schema, "$ref")) add(resolve(*reference));
-    if (const Json* all = list(schema, "allOf")) {
-      for (const Json& part : *all) add(&part);
-    }
+  static void add_once(Parts& parts, const Json* part) {
+    if (part != nullptr && !has(parts, part)) parts.push_back(part);
   }
 
   // Null unless it points into this document.
-  [[nodiscard]] const Json* resolve(const Json& reference) const {
+  const Json* resolve(const Json& reference) {
     const auto* text = reference.get_ptr<const std::string*>();
     if (text == nullptr || !text->starts_with('#')) return nullptr;
+    work_ += text->size() / bytes_per_work;
     try {
       return &document_.at(Json::json_pointer(text->substr(1)));
     } catch (const Json::exception&) {
@@ -140,189 +74,114 @@ class SchemaCompiler {
     }
   }
 
-  static const Json* open_choice(const Parts& parts) {
-    for (const Json* part : parts) {
-      for (const Json* choice : {list(*part, "anyOf"), list(*part, "oneOf")}) {
-        if (choice != nullptr && !has(parts, choice)) return choice;
+  // Adds those of `schemas` and of all that they reach by $ref and allOf. False if a limit is reached.
+  bool add_demands(Parts schemas, Demands& demands) {
+    for (size_t index = 0; index < schemas.size(); ++index) {
+      const Json& schema = *schemas[index];
+      work_ += schema.size();
+      if (schemas.size() > max_parts || work_ > max_work) return false;
+      if (shapes_a_value(schema)) add_once(demands.parts, &schema);
+      add_once(demands.choices, list(schema, "anyOf"));
+      add_once(demands.choices, list(schema, "oneOf"));
+      if (const Json* reference = field(schema, "$ref")) add_once(schemas, resolve(*reference));
+      if (const Json* all = list(schema, "allOf")) {
+        if (all->size() > max_parts) return false;
+        for (const Json& part : *all) add_once(schemas, &part);
       }
     }
-    return nullptr;
+    work_ += demands.parts.size() + demands.choices.size();
+    return demands.parts.size() <= max_parts && demands.choices.size() <= max_parts;
   }
 
-  static bool allows_type(const Parts& parts, const std::string& type) {
-    const auto covers = [&](const Json& named) { return named == type || (type == "integer" && named == "number"); };
-    return std::all_of(parts.begin(), parts.end(), [&](const Json* part) {
-      const Json* named = field(*part, "type");
-      return named == nullptr || std::any_of(named->begin(), named->end(), covers);  // a string is its own one item
-    });
+  // What stands in for a value that is past a limit.
+  ValueId anything() {
+    grammar_.is_over_a_limit = true;
+    return JsonGrammar::any_value;
   }
 
-  static bool mentions(const Parts& parts, const std::string& keyword) {
-    return std::any_of(parts.begin(), parts.end(), [&](const Json* part) { return field(*part, keyword) != nullptr; });
-  }
-
-  void add_shapes(const Parts& parts, std::vector<Shape>& shapes) {
-    if (add_enumerated(parts, shapes.front().spellings)) return;
-    // Strictly, a schema without a type allows all types, but its author means the one that it describes.
-    const bool is_typed = mentions(parts, "type");
-    if (!is_typed && mentions(parts, "properties")) return shapes.push_back(object_shape(parts));
-    if (!is_typed && mentions(parts, "items")) return shapes.push_back(array_shape(parts));
-
-    std::vector<std::string>& literals = shapes.front().spellings;
-    if (allows_type(parts, "null")) literals.emplace_back("null");
-    if (allows_type(parts, "boolean")) literals.insert(literals.end(), {"true", "false"});
-    if (allows_type(parts, "string")) shapes.push_back(counted(Kind::string, parts, "minLength", "maxLength"));
-    if (allows_type(parts, "integer")) shapes.push_back(number_shape(parts));
-    if (allows_type(parts, "array")) shapes.push_back(array_shape(parts));
-    if (allows_type(parts, "object")) shapes.push_back(object_shape(parts));
-  }
-
-  // False if no part lists its values.
-  bool add_enumerated(const Parts& parts, std::vector<std::string>& literals) {
-    std::map<std::string, size_t> votes;
-    std::map<std::string, bool> allowed_types;
-    size_t voters = 0;
-    const auto vote = [&](const Json& value) {
-      const bool is_whole = value.is_number() && std::trunc(value.get<double>()) == value.get<double>();
-      const auto [type, is_new] = allowed_types.try_emplace(is_whole ? "integer" : value.type_name());
-      if (is_new) type->second = allows_type(parts, type->first);
-      if (!type->second) return;
-      if (size_t& count = votes[spell(value)]; count == voters) ++count;
-    };
-    for (const Json* part : parts) {
-      if (const Json* constant = field(*part, "const")) {
-        vote(*constant);
-        ++voters;
-      }
-      if (const Json* values = list(*part, "enum")) {
-        std::for_each(values->begin(), values->end(), vote);
-        ++voters;
-      }
+  ValueId value_for(Parts schemas) {
+    Demands demands;
+    if (!add_demands(std::move(schemas), demands)) return anything();
+    const auto [found, is_new] = value_ids_.try_emplace(std::move(demands), static_cast<ValueId>(value_ids_.size()));
+    if (is_new) {
+      pending_.emplace_back(found);
+      grammar_.values.emplace_back();
     }
-    for (const auto& [spelling, count] : votes) {
-      if (count == voters) literals.push_back(spelling);
-    }
-    return voters > 0;
+    return found->second;
   }
 
-  // Calls `use` with the whole numbers at or below and at or above each part's `keyword`.
-  template <class Use>
-  static void for_bounds(const Parts& parts, const std::string& keyword, const Use& use) {
-    constexpr int64_t largest = JsonGrammar::largest_integer;
-    for (const Json* part : parts) {
-      const Json* bound = field(*part, keyword);
-      if (bound == nullptr || !bound->is_number()) continue;
-      const auto value = bound->get<long double>();
-      const auto whole = [](long double rounded) {
-        return static_cast<int64_t>(std::clamp<long double>(rounded, -largest, largest));
-      };
-      use(whole(std::floor(value)), whole(std::ceil(value)));
+  void compile_pending_values() {
+    for (; !pending_.empty(); pending_.pop_front()) {
+      const auto& [demands, id] = *pending_.front();
+      const ShapeIds& shapes = shapes_of(demands, {});  // which may add values
+      grammar_.values[id].shapes = shapes;
     }
   }
 
-  static void bound(Shape& shape, const Parts& parts, const std::string& minimum, const std::string& maximum) {
-    for_bounds(parts, minimum, [&](int64_t, int64_t above) { shape.minimum = std::max(shape.minimum, above); });
-    for_bounds(parts, maximum, [&](int64_t below, int64_t) { shape.maximum = std::min(shape.maximum, below); });
-  }
-
-  static Shape counted(Kind kind, const Parts& parts, const std::string& minimum, const std::string& maximum) {
-    Shape shape{.kind = kind};
-    bound(shape, parts, minimum, maximum);
-    return shape;
-  }
-
-  static Shape number_shape(const Parts& parts) {
-    Shape shape{.kind = Kind::integer, .minimum = -JsonGrammar::largest_integer};
-    if (allows_type(parts, "number")) {
-      shape.kind = Kind::number;
-      return shape;
+  // `chosen` are the choices that led here. An alternative that refers back to one of them does not open it again.
+  const ShapeIds& shapes_of(Demands demands, const Parts& chosen) {
+    std::erase_if(demands.choices, [&](const Json* choice) { return has(chosen, choice); });
+    if (const auto known = shape_ids_.find(demands); known != shape_ids_.end()) return known->second;
+    std::optional<ShapeIds> shapes;
+    if (work_ <= max_work && chosen.size() < max_parts) {
+      shapes = demands.choices.empty() ? compile_shapes(demands.parts) : unite_alternatives(demands, chosen);
     }
-    bound(shape, parts, "minimum", "maximum");
-    for_bounds(parts, "exclusiveMinimum",
-               [&](int64_t below, int64_t) { shape.minimum = std::max(shape.minimum, below + 1); });
-    for_bounds(parts, "exclusiveMaximum",
-               [&](int64_t, int64_t above) { shape.maximum = std::min(shape.maximum, above - 1); });
-    return shape;
+    if (!shapes) shapes = grammar_.values[anything()].shapes;
+    return shape_ids_.try_emplace(std::move(demands), std::move(*shapes)).first->second;
   }
 
-  // The value that must satisfy what `pick` finds in each part.
-  template <class Pick>
-  ValueId inner_value(const Parts& parts, const Pick& pick) {
-    Parts inner;
-    for (const Json* part : parts) {
-      if (const Json* schema = pick(*part)) inner.push_back(schema);
+  // The shapes that any alternative of the first choice leads to. Nothing if a limit is reached.
+  std::optional<ShapeIds> unite_alternatives(const Demands& demands, Parts chosen) {
+    chosen.push_back(demands.choices.front());
+    ShapeIds united;
+    for (const Json& alternative : *chosen.back()) {
+      Demands narrowed = demands;
+      if (!add_demands({&alternative}, narrowed)) return std::nullopt;
+      const ShapeIds& shapes = shapes_of(std::move(narrowed), chosen);
+      united.insert(united.end(), shapes.begin(), shapes.end());
+      work_ += shapes.size() * sizeof(ShapeId) / bytes_per_work;
     }
-    work_ += parts.size();
-    return value_for(std::move(inner));
+    sort_without_repeats(united);
+    merge_literals(united);
+    return united.size() <= JsonGrammar::max_alternatives ? std::optional(std::move(united)) : std::nullopt;
   }
 
-  // Older drafts call these `items`, and the others `additionalItems`.
-  static const Json* first_items(const Json& schema) {
-    const Json* items = list(schema, "prefixItems");
-    return items != nullptr ? items : list(schema, "items");
-  }
-
-  ValueId item_value(const Parts& parts, size_t index) {
-    return inner_value(parts, [&](const Json& part) {
-      if (const Json* first = first_items(part); first != nullptr && index < first->size()) return &(*first)[index];
-      return field(part, list(part, "items") != nullptr ? "additionalItems" : "items");
-    });
-  }
-
-  Shape array_shape(const Parts& parts) {
-    Shape shape = counted(Kind::array, parts, "minItems", "maxItems");
-    for (const Json* part : parts) {
-      const Json* first = first_items(*part);
-      while (first != nullptr && shape.members.size() < first->size()) {
-        shape.members.push_back({item_value(parts, shape.members.size())});
+  // Makes the literals count as one alternative, but for a few long lists, which are cheaper to share than to copy.
+  void merge_literals(ShapeIds& shapes) {
+    constexpr size_t long_list = 32;
+    size_t places_for_long_lists = 4;
+    ShapeIds kept;
+    ShapeIds merged;
+    for (const ShapeId id : shapes) {
+      const Shape& shape = grammar_.shapes[id];
+      const bool is_shared =
+          shape.kind == Kind::literal && shape.spellings.size() >= long_list && places_for_long_lists > 0;
+      if (is_shared) --places_for_long_lists;
+      (is_shared || shape.kind != Kind::literal ? kept : merged).push_back(id);
+    }
+    if (merged.size() < 2) return;
+    Shape literals;
+    for (const ShapeId id : merged) {
+      for (const std::string& spelling : grammar_.shapes[id].spellings) {
+        literals.spellings.push_back(spelling);
+        work_ += 1 + spelling.size() / bytes_per_work;
       }
     }
-    shape.rest = item_value(parts, shape.members.size());
-    return shape;
+    sort_without_repeats(literals.spellings);
+    kept.insert(kept.begin(), store(std::move(literals)));
+    shapes = std::move(kept);
   }
 
-  static const Json* other_properties(const Json& schema) {
-    return field(schema, "patternProperties") != nullptr ? nullptr : field(schema, "additionalProperties");
+  ShapeId store(Shape shape) {
+    grammar_.shapes.push_back(std::move(shape));
+    return static_cast<ShapeId>(grammar_.shapes.size() - 1);
   }
 
-  Shape object_shape(const Parts& parts) {
-    Shape shape{.kind = Kind::record};
-    std::map<std::string, uint32_t> members;  // by spelling
-    const auto member = [&](const std::string& name) -> JsonGrammar::Member& {
-      const auto [found, is_new] = members.try_emplace(spell(name), static_cast<uint32_t>(members.size()));
-      if (is_new) {
-        shape.members.push_back({inner_value(parts, [&](const Json& part) {
-          const Json* properties = field(part, "properties");
-          const Json* named = properties != nullptr ? field(*properties, name) : nullptr;
-          return named != nullptr ? named : other_properties(part);
-        })});
-      }
-      return shape.members[found->second];
-    };
-    for (const Json* part : parts) {
-      const Json* properties = field(*part, "properties");
-      if (properties == nullptr || !properties->is_object()) continue;
-      for (auto property = properties->begin(); property != properties->end(); ++property) member(property.key());
-    }
-    for (const Json* part : parts) {
-      const Json* required = list(*part, "required");
-      if (required == nullptr) continue;
-      for (const Json& name : *required) {
-        if (name.is_string()) member(name.get_ref<const std::string&>()).is_required = true;
-      }
-    }
-    if (members.empty()) return map_shape(parts);
-    for (const auto& [spelling, index] : members) {
-      shape.spellings.push_back(spelling);
-      shape.member_of.push_back(index);
-    }
-    return shape;
-  }
-
-  Shape map_shape(const Parts& parts) {
-    Shape shape = counted(Kind::map, parts, "minProperties", "maxProperties");
-    shape.rest = inner_value(parts, other_properties);
-    return shape;
+  ShapeIds compile_shapes(const Parts& parts) {
+    ShapeIds ids;
+    const auto inner_value = [this](Parts schemas) { return value_for(std::move(schemas)); };
+    for (Shape& shape : shapes_from_keywords(parts, inner_value, work_)) ids.push_back(store(std::move(shape)));
+    return ids;
   }
 
   // Whether the shape can be written with values that are known to be shallower than `depth`.
@@ -339,12 +198,13 @@ class SchemaCompiler {
 
   void measure_depths() {
     for (uint32_t depth = 0; depth <= JsonGrammar::max_depth; ++depth) {
+      for (Shape& shape : grammar_.shapes) {
+        if (shape.depth == JsonGrammar::impossible && is_writable(shape, depth)) shape.depth = depth;
+      }
+      const auto is_measured = [&](ShapeId id) { return grammar_.shapes[id].depth == depth; };
       for (JsonGrammar::Value& value : grammar_.values) {
-        for (Shape& shape : value.shapes) {
-          if (shape.depth != JsonGrammar::impossible || !is_writable(shape, depth)) continue;
-          shape.depth = depth;
-          value.depth = std::min(value.depth, depth);
-        }
+        if (value.depth == JsonGrammar::impossible && std::ranges::any_of(value.shapes, is_measured))
+          value.depth = depth;
       }
     }
   }
@@ -352,8 +212,9 @@ class SchemaCompiler {
   const Json& document_;
   const Json string_schema_{{"type", "string"}};
   JsonGrammar grammar_;
-  std::map<Parts, ValueId> ids_;
-  std::deque<Parts> pending_;  // by value
+  std::map<Demands, ValueId> value_ids_;
+  std::map<Demands, ShapeIds> shape_ids_;
+  std::deque<std::map<Demands, ValueId>::const_iterator> pending_;  // values whose shapes are not compiled yet
   size_t work_ = 0;
 };
 

@@ -68,6 +68,17 @@ def test_what_cannot_be_enforced_is_relaxed(noisy):
     jsonschema.validate(json.loads(chat(noisy, schema_format(schema), seed=1)["message"]["content"]), WORD)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("alternatives", [256, 257])
+@pytest.mark.parametrize("path", ["/v1/completions", "/v1/chat/completions"])
+def test_a_schema_over_a_limit_is_answered_with_a_warning(noisy, path, alternatives, stream):
+    schema = {"anyOf": [{"type": "integer", "minimum": number} for number in range(alternatives)]}
+    question = {"prompt": "Go", "messages": [{"role": "user", "content": "Go"}], "max_tokens": 2, "stream": stream}
+    response = noisy.request("POST", path, json.dumps({**question, "response_format": schema_format(schema)}))
+    assert response.status == 200, response.read()
+    assert ("schema is too large" in response.getheader("Strata-Warning", "")) == (alternatives > 256)
+
+
 def test_json_object_begins_an_object_and_a_cut_is_reported(noisy):
     choice = chat(noisy, {"type": "json_object"}, seed=1, max_tokens=6)
     assert choice["message"]["content"].lstrip().startswith("{")

@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 class RecordedExchange final : public http::Exchange {
  public:
   [[nodiscard]] const http::Request& request() const override { return asked; }
+  void add_header(std::string /*name*/, std::string /*value*/) override {}
   void respond(const http::Response& response) override {
     sent = response.body;
     ended = true;

@@ -64,6 +64,20 @@ const std::vector<SchemaCase>& schema_cases() {
        {"{}", R"({"a":1.)"}},
       {R"({"items":{"$ref":"#/$defs/n","maximum":5},"$defs":{"n":{"type":"integer"}}})", {"[5]"}, {"[6", "[t"}},
       {R"({"type":"array","items":{"$ref":"#"}})", {std::string(64, '[') + std::string(64, ']')}, {"[1"}},
+      // Each alternative inherits from the schema that lists it.
+      {R"({"required":["k"],"oneOf":[{"$ref":"#/a"},{"$ref":"#/b"}],
+           "a":{"allOf":[{"$ref":"#"},{"properties":{"k":{"const":"a"}}}]},
+           "b":{"allOf":[{"$ref":"#"},{"properties":{"k":{"const":"b"}}}]}})",
+       {R"({"k":"a"})", R"({"k":"b"})"},
+       {"{}", R"({"k":"c)"}},
+      // Each of these keywords counts where it stands alone.
+      {R"({"items":{"allOf":[{"type":"integer"},{"minimum":3},{"maximum":5}]}})", {"[3,5]"}, {"[2", "[6"}},
+      {R"({"allOf":[{"type":"integer"},{"exclusiveMinimum":3},{"exclusiveMaximum":5}]})", {"4"}, {"3", "5"}},
+      {R"({"allOf":[{"minLength":1},{"maxLength":1},{"minItems":1},{"maxItems":1},{"prefixItems":[{"const":1}]},
+                    {"minProperties":1},{"maxProperties":1},{"additionalProperties":{"const":1}}]})",
+       {R"("a")", "[1]", R"({"a":1})"},
+       {R"("")", R"("ab)", "[]", "[1,", "[2", "{}", R"({"a":1,)", R"({"a":2)"}},
+      {R"({"allOf":[{"properties":{"a":{}}},{"required":["a"]}]})", {R"({"a":1})"}, {"{}"}},
       // What cannot be enforced is left out.
       {R"({"type":"string","pattern":"^a$","format":"date"})", {"\"b\""}, {"1"}},
       {R"({"items":{"$ref":"other.json"},"minItems":"many","maxItems":1})", {"[]", "[{}]"}, {"[1,"}},
@@ -84,6 +98,7 @@ bool is_document(const JsonGrammar& grammar, std::string_view text) {
 TEST_CASE("a grammar takes its schema's documents, and refuses the first byte that leads to none") {
   for (const SchemaCase& example : schema_cases()) {
     const JsonGrammar grammar = compile_json_schema(example.schema);
+    CHECK_FALSE(grammar.is_over_a_limit);
     for (const std::string& document : example.documents) {
       CAPTURE(example.schema, document);
       CHECK(is_document(grammar, document));
@@ -139,18 +154,43 @@ TEST_CASE("a required value is not begun where its depth would not fit") {
   CHECK_FALSE(JsonMatcher(grammar).advance(std::string(63, '[') + "{"));
 }
 
-TEST_CASE("a definition counts once towards the size of a schema, however often it is referred to") {
-  const std::string annotations = GENERATE("", R"(,"title":"A","description":"Any of them.","default":1)");
-  std::string values = "0";
-  std::string properties = R"("first":{})";
-  for (int index = 1; index < 1000; ++index) {
-    values += "," + std::to_string(index);
-    properties += ",\"p" + std::to_string(index) + R"(":{"$ref":"#/$defs/code")" + annotations + "}";
+// `pattern` for each number below 1,000, with that in place of its @, and commas between.
+std::string thousand(const std::string& pattern) {
+  std::string text;
+  for (int number = 0; number < 1000; ++number) {
+    text += (number == 0 ? "" : ",") + std::string(pattern).replace(pattern.find('@'), 1, std::to_string(number));
   }
+  return text;
+}
+
+TEST_CASE("a definition counts once towards the size of a schema, however it is referred to") {
+  const std::string definition =
+      GENERATE(R"({"enum":[)" + thousand("@") + "]}", R"({"oneOf":[)" + thousand(R"({"const":@,"title":"A"})") + "]}");
+  const std::string reference =
+      GENERATE(R"({"$ref":"#/$defs/code"})", R"({"$ref":"#/$defs/code","title":"A","readOnly":true,"x-mine":[1]})",
+               R"({"$ref":"#/$defs/alias"})", R"({"allOf":[{"$ref":"#/$defs/code"}],"description":"Any of them."})",
+               R"({"anyOf":[{"$ref":"#/$defs/code"},{"type":"null"}],"default":null})",
+               R"({"oneOf":[{"$ref":"#/$defs/code"},{"$ref":"#/$defs/word"},{"const":true},{"type":"null"}]})");
+  CAPTURE(definition.substr(0, 30), reference);
   const JsonGrammar grammar =
-      compile_json_schema(R"({"$defs":{"code":{"enum":[)" + values + R"(]}},"properties":{)" + properties + "}}");
+      compile_json_schema(R"({"$defs":{"code":)" + definition + R"(,"alias":{"$ref":"#/$defs/code"},"word":{"enum":[)" +
+                          thousand(R"("w@")") + R"(]}},"properties":{)" + thousand(R"("p@":)" + reference) + "}}");
+  CHECK_FALSE(grammar.is_over_a_limit);
   CHECK(is_document(grammar, R"({"p999":999})"));
   CHECK_FALSE(is_document(grammar, R"({"p999":1000})"));
+}
+
+TEST_CASE("each limit on a schema's size is reported") {
+  const std::string schema =
+      GENERATE(R"({"items":{"anyOf":[)" + thousand(R"({"type":"integer","minimum":@})") + "]}}",
+               R"({"items":{"allOf":[)" + thousand(R"({"type":"integer","minimum":@})") + "]}}",
+               R"({"code":{"enum":[)" + thousand("@") + R"(]},"prefixItems":[)" +
+                   thousand(R"({"$ref":"#/code","type":"integer","title":"@"})") + R"(],"items":{"type":"integer"}})");
+  CAPTURE(schema.substr(0, 30));
+  const JsonGrammar grammar = compile_json_schema(schema);
+  CHECK(grammar.is_over_a_limit);
+  CHECK(is_document(grammar, "[" + thousand("@") + ",true]"));
+  CHECK_FALSE(is_document(grammar, "true"));
 }
 
 TEST_CASE("a schema whose alternatives multiply is relaxed, and one that is not JSON is refused") {

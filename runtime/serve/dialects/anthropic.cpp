@@ -131,7 +131,9 @@ Call read_messages(const std::string& body, const ServedModel& model) {
   asked.answer_schema =
       read_answer_schema(fields.find("output_format") != nullptr ? fields.object("output_format")
                                                                  : fields.object("output_config").object("format"));
-  return {.turn = make_turn(std::move(asked), model), .writer = message_writer(fields, model)};
+  Call call = make_call(std::move(asked), model);
+  call.writer = message_writer(fields, model);
+  return call;
 }
 
 http::Refusal overflow_refusal(const engine::ContextOverflow& overflow) {

@@ -99,7 +99,9 @@ Call read_chat_completion(const std::string& body, const ServedModel& model) {
   asked.tool_rules = read_tool_rules(fields);
   asked.answer_schema = read_answer_schema(fields.object("response_format"));
   if (fields.flag("logprobs") == true) asked.request.logprobs = read_logprob_count(fields, "top_logprobs").value_or(0);
-  return {.turn = make_turn(std::move(asked), model), .writer = std::make_unique<ChatWriter>(fields, model)};
+  Call call = make_call(std::move(asked), model);
+  call.writer = std::make_unique<ChatWriter>(fields, model);
+  return call;
 }
 
 }  // namespace

@@ -137,14 +137,26 @@ std::optional<std::string> read_answer_schema(const Fields& format) {
   return holder.json("schema").value_or(R"({"type":"object"})");
 }
 
-chat::Turn make_turn(ChatRequest asked, const ServedModel& model) {
-  check_tool_choice(asked);
-  if (asked.answer_schema) {
-    asked.request.filter = chat::json_filter(model.tokenizer, *asked.answer_schema);
+std::string_view enforce_schema(const std::optional<std::string>& schema, const ServedModel& model,
+                                engine::Request& request) {
+  if (!schema) return {};
+  try {
+    text::JsonGrammar grammar = text::compile_json_schema(*schema);
+    const bool is_over_a_limit = grammar.is_over_a_limit;
+    request.filter = chat::json_filter(model.tokenizer, std::move(grammar));
+    return is_over_a_limit ? "the schema is too large to enforce in full; validate the answer, or simplify the schema"
+                           : "";
+  } catch (const std::invalid_argument& fault) {
+    throw engine::InvalidRequest(fault.what());
   }
+}
+
+Call make_call(ChatRequest asked, const ServedModel& model) {
+  check_tool_choice(asked);
+  const std::string_view warning = enforce_schema(asked.answer_schema, model, asked.request);
   chat::Turn turn = model.format.next_turn(std::move(asked.conversation), std::move(asked.request));
   turn.rules.value().tool_rules = std::move(asked.tool_rules);
-  return turn;
+  return {.turn = std::move(turn), .warning = warning};
 }
 
 std::string unique_id(std::string_view prefix) {

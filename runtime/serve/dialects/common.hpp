@@ -28,6 +28,10 @@ std::optional<chat::Effort> read_effort(const Fields& fields, const std::string&
 // The JSON schema that the answer must keep to, if any, from a response_format or its like.
 std::optional<std::string> read_answer_schema(const Fields& format);
 
+// Makes the answer keep to `schema`, if there is one. Returns the Call's warning.
+std::string_view enforce_schema(const std::optional<std::string>& schema, const ServedModel& model,
+                                engine::Request& request);
+
 struct ChatRequest {
   ChatRequest(const ServedModel& model, engine::Request generation)
       : conversation{.thinking = model.thinking}, request(std::move(generation)) {}
@@ -38,7 +42,8 @@ struct ChatRequest {
   std::optional<std::string> answer_schema;
 };
 
-chat::Turn make_turn(ChatRequest asked, const ServedModel& model);
+// All but its writer.
+Call make_call(ChatRequest asked, const ServedModel& model);
 
 std::string unique_id(std::string_view prefix);
 

@@ -1,7 +1,6 @@
 // POST /v1/completions
 #include <fmt/format.h>
 
-#include "runtime/chat/json_filter.hpp"
 #include "runtime/chat/prompt_size.hpp"
 #include "runtime/serve/dialects/openai.hpp"
 #include "runtime/text/tokenizer.hpp"
@@ -79,9 +78,7 @@ Call read_completion(const std::string& body, const ServedModel& model) {
             .writer = std::make_unique<CompletionWriter>(fields, model)};
   engine::Request& request = call.turn.request;
   if (fields.json("logprobs") != "false") request.logprobs = read_logprob_count(fields, "logprobs");
-  if (const auto schema = read_answer_schema(fields.object("response_format"))) {
-    request.filter = chat::json_filter(model.tokenizer, *schema);
-  }
+  call.warning = enforce_schema(read_answer_schema(fields.object("response_format")), model, request);
   request.prompt = read_prompt(fields, model);
   return call;
 }

@@ -96,7 +96,9 @@ Call read_response(const std::string& body, const ServedModel& model) {
   asked.tool_rules = read_tool_rules(fields);
   asked.answer_schema = read_answer_schema(fields.object("text").object("format"));
   asked.request.logprobs = read_response_logprobs(fields);
-  return {.turn = make_turn(std::move(asked), model), .writer = responses_writer(fields, model, std::move(declared))};
+  Call call = make_call(std::move(asked), model);
+  call.writer = responses_writer(fields, model, std::move(declared));
+  return call;
 }
 
 }  // namespace

@@ -32,6 +32,10 @@ class SocketExchange final : public Exchange {
 
   [[nodiscard]] const Request& request() const override { return request_; }
 
+  void add_header(std::string name, std::string value) override {
+    headers_.emplace_back(std::move(name), std::move(value));
+  }
+
   void respond(const Response& response) override {
     std::string bytes = head(response, fmt::format("Content-Length: {}\r\n", response.body.size()));
     if (request_.method != "HEAD") bytes += response.body;
@@ -66,7 +70,7 @@ class SocketExchange final : public Exchange {
         "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n{}{}",
         response.status, reason_phrase(response.status), response.content_type, length_header,
         framing_.keep_alive ? "" : "Connection: close\r\n");
-    for (const Headers& headers : {response.headers, site_.handler.common_headers(request_)}) {
+    for (const Headers& headers : {response.headers, headers_, site_.handler.common_headers(request_)}) {
       for (const auto& header : headers) text += fmt::format("{}: {}\r\n", header.first, header.second);
     }
     return text + "\r\n";
@@ -81,6 +85,7 @@ class SocketExchange final : public Exchange {
   Site& site_;
   Request request_;
   Framing framing_;
+  Headers headers_;
   bool begun_ = false;
   bool ended_ = false;
 };

@@ -57,6 +57,8 @@ class Exchange {
   virtual ~Exchange() = default;
 
   [[nodiscard]] virtual const Request& request() const = 0;
+  // For whatever answer follows. Never a client's unchecked text.
+  virtual void add_header(std::string name, std::string value) = 0;
   virtual void respond(const Response& response) = 0;
   // Sends status 200. A body that is begun and never ended breaks the connection, so the client sees a failure.
   virtual void begin(std::string_view content_type) = 0;
