@@ -5,11 +5,12 @@
     python3 compare_gpu.py build/bin/strata llama-server /dev/shm/m.gguf
 
 No one configuration of llama.cpp is its best at everything, so it runs once for each --peer-flags, and each of its
-figures is the best of those runs that kept to the VRAM cap. Strata runs once. It prints each run to stderr, and then
-one JSON line.
+figures is the best of those runs that kept to the VRAM cap. A run with -np 1 serves no clients at once, so it is not
+asked to. Strata runs once. It prints each run to stderr, and then one JSON line.
 """
 
 import argparse
+import itertools
 import json
 import math
 import shlex
@@ -27,6 +28,7 @@ PEER_EXPERTS_IN_RAM = "-ncmoe 48"
 # Its best for decoding, short prompts, long prompts and four clients, with preset q2_0 in 12,288 MiB.
 PEER_CONFIGURATIONS = [
     "-np 1 --moe-cache-mib 6450 -ub 2048 -bs",
+    "-np 1 --moe-cache-mib 6450 -ub 2048 -bs --moe-cache-cpu-share 0.5",
     "-np 1 --moe-cache-mib 5500 -ub 2048",
     "-np 1 -b 8192 -ub 8192",
     "-np 4 -kvu --moe-cache-mib 6100",
@@ -37,6 +39,8 @@ def measure(command: list[str], arguments: argparse.Namespace) -> Figures:
     with serving(["taskset", "-c", arguments.server_cores, *command]) as server:
         client = ["taskset", "-c", arguments.client_core, sys.executable, str(Path(__file__).with_name("measure.py"))]
         client += ["--port", str(server.port), *shlex.split(arguments.measure_flags)]
+        if ("-np", "1") in itertools.pairwise(command):
+            client += ["--clients", "1"]
         figures: Figures = json.loads(subprocess.check_output(client))
     del figures["label"]
     figures["ready_s"] = round(figures["ready_s"] + server.start_s, 2)
@@ -71,9 +75,9 @@ def main() -> None:
     if not trials:
         sys.exit(f"llama.cpp took more than {arguments.vram_mib} MiB in every run; give --peer-flags that take less")
 
-    names = [name for name in ours if name != "peak_vram_mib"]
-    theirs = {name: (min if is_time(name) else max)(trial[name] for trial in trials) for name in names}
-    ratios = {name: round((ours[name] / theirs[name]) ** (-1 if is_time(name) else 1), 2) for name in names}
+    results = {name: [trial[name] for trial in trials if name in trial] for name in ours if name != "peak_vram_mib"}
+    theirs = {name: (min if is_time(name) else max)(values) for name, values in results.items() if values}
+    ratios = {name: round((ours[name] / theirs[name]) ** (-1 if is_time(name) else 1), 2) for name in theirs}
     print(json.dumps({"strata": ours, "llama.cpp": theirs, "ratio": ratios}))
 
 
