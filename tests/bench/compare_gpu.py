@@ -25,7 +25,7 @@ Figures = dict[str, float]  # by measure.py's names
 CONTEXT = "40960"
 PEER_BASE = "-ngl 99 -lm none -fa on -ctk q8_0 -ctv q8_0 -t 8"
 PEER_EXPERTS_IN_RAM = "-ncmoe 48"
-# Its best for decoding, short prompts, long prompts and four clients, with preset q2_0 in 12,288 MiB.
+# For preset q2_0 in 12,288 MiB. Its best for short prompts is not among them; docs/performance.md gives those flags.
 PEER_CONFIGURATIONS = [
     "-np 1 --moe-cache-mib 6450 -ub 2048 -bs",
     "-np 1 --moe-cache-mib 6450 -ub 2048 -bs --moe-cache-cpu-share 0.5",
