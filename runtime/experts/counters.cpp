@@ -13,7 +13,8 @@ Counters& Counters::operator+=(const Counters& other) {
   for (const auto count :
        {&Counters::file_read_bytes, &Counters::ram_moves_from_stage, &Counters::ram_moves_from_file,
         &Counters::fetched_bytes, &Counters::streamed_bytes, &Counters::promoted_bytes, &Counters::written_back_bytes,
-        &Counters::guessed_reads, &Counters::right_guesses, &Counters::cpu_bytes}) {
+        &Counters::guessed_reads, &Counters::right_guesses, &Counters::prefetches, &Counters::right_prefetches,
+        &Counters::prefetched_bytes, &Counters::cpu_bytes}) {
     this->*count += other.*count;
   }
   for (const auto seconds :

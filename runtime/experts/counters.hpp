@@ -31,9 +31,12 @@ struct Counters {
   uint64_t guessed_reads = 0;         // experts read ahead, whose bytes count in file_read_bytes
   uint64_t right_guesses = 0;         // of those, the ones that the next layer chose
   uint64_t fetched_bytes = 0;         // to the device, for a decode step's misses
-  uint64_t streamed_bytes = 0;        // to the device, through a prompt's ring
-  uint64_t promoted_bytes = 0;        // to the device, in the background
-  uint64_t written_back_bytes = 0;    // from the device to RAM
+  uint64_t prefetches = 0;            // experts copied to the device before their layer chose
+  uint64_t right_prefetches = 0;      // of those, the ones that it chose
+  uint64_t prefetched_bytes = 0;
+  uint64_t streamed_bytes = 0;      // to the device, through a prompt's ring
+  uint64_t promoted_bytes = 0;      // to the device, in the background
+  uint64_t written_back_bytes = 0;  // from the device to RAM
 
   // The thread that serves the layers, in decode steps.
   uint64_t steps = 0;

@@ -32,9 +32,6 @@ struct LayerSource {
   MatrixSource gate;
   MatrixSource up;
   MatrixSource down;
-  // Optional: the router's [experts, width] weights, in a mapping as well. Reads ahead are guessed from them.
-  const std::byte* router = nullptr;
-  strata_type router_type = STRATA_TYPE_F32;
 };
 
 }  // namespace strata::experts

@@ -47,19 +47,10 @@ bool can_use_mailbox(const backend::Device& device, const memory::MemoryPlan& pl
   return false;
 }
 
-std::unique_ptr<Lookahead> make_lookahead(const TierParts& parts, const Exchange& exchange,
-                                          const backend::Device& worker, const std::vector<LayerSource>& sources) {
-  const auto lacks_router = [](const LayerSource& layer) {
-    return layer.router == nullptr || reinterpret_cast<uintptr_t>(layer.router) % 16 != 0;  // as programs need it
-  };
-  if (!parts.catalog.plan().reads_files || std::any_of(sources.begin(), sources.end(), lacks_router)) return nullptr;
-  return std::make_unique<Lookahead>(parts, exchange, worker, sources);
-}
-
 // What only experts that move need. Without a `ticket` there is no mailbox.
 struct Drivers {
   Drivers(const TierParts& parts, const memory::MemoryPlan& plan, uint32_t* ticket,
-          const backend::Device& worker_device, const std::vector<LayerSource>& sources, const Settings& chosen)
+          const backend::Device& worker_device, const Settings& chosen)
       : exchange(parts.vram.device(), plan.experts, std::max(plan.largest_chunk_rows(), plan.step_rows), plan.host_rows,
                  plan.step_rows),
         worker(worker_device, plan, exchange, exchange.posted().data(), plan.host_rows, chosen.exact),
@@ -67,7 +58,7 @@ struct Drivers {
                     ? std::make_unique<Mailbox>(parts.vram.device(), ticket,
                                                 std::span(exchange.places(), plan.experts.experts_per_layer))
                     : nullptr),
-        lookahead(make_lookahead(parts, exchange, worker_device, sources)),
+        lookahead(plan.reads_files ? std::make_unique<Lookahead>(parts, exchange) : nullptr),
         decode(parts, exchange, worker, mailbox.get(), lookahead.get(), chosen),
         prefill(parts, exchange, worker, chosen.pcie_fraction) {}
 
@@ -107,7 +98,7 @@ struct Tiers::State {
     tables = backend::Buffer(vram.device(), STRATA_MEMORY_DEVICE, plan.table_bytes);
     if (!worker) return;
     if (!has_mailbox) has_mailbox = can_use_mailbox(vram.device(), plan, ticket_address(tables), settings);
-    drivers.emplace(parts(), plan, *has_mailbox ? ticket_address(tables) : nullptr, *worker, sources, settings);
+    drivers.emplace(parts(), plan, *has_mailbox ? ticket_address(tables) : nullptr, *worker, settings);
   }
 
   void finish_loading() {
@@ -201,7 +192,8 @@ Wiring wiring_for_sizing(Pass pass) {
           .host_x = static_cast<float*>(unused),
           .host_results = static_cast<float*>(unused),
           .first_places = static_cast<strata_expert_place*>(unused),
-          .first_host_logits = pass == Pass::step ? static_cast<float*>(unused) : nullptr};
+          .first_host_logits = pass == Pass::step ? static_cast<float*>(unused) : nullptr,
+          .first_host_guesses = pass == Pass::step ? static_cast<float*>(unused) : nullptr};
 }
 
 Tiers::Tiers(const backend::Device& device, const std::optional<backend::Device>& worker, memory::MemoryPlan plan,
@@ -260,6 +252,7 @@ Wiring Tiers::wiring(Pass pass, uint32_t rows) const {
   }
   if (pass == Pass::step) {
     wiring.first_host_logits = drivers->exchange.router_logits(0).data();
+    if (drivers->decode.uses_guesses()) wiring.first_host_guesses = drivers->exchange.guess_logits(0).data();
     wiring.host_logits_stride = drivers->exchange.router_logits(0).size();
   }
   if (pass == Pass::step && drivers->mailbox) {

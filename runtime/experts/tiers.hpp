@@ -28,7 +28,8 @@ struct Wiring {
   const strata_expert_place* first_places = nullptr;
   uint32_t places_stride = 0;
   float* first_host_logits = nullptr;
-  size_t host_logits_stride = 0;
+  float* first_host_guesses = nullptr;  // see Exchange::guess_logits
+  size_t host_logits_stride = 0;        // of both
 
   strata_mailbox* mailbox = nullptr;
   const uint32_t* first_ticket = nullptr;  // the tiers keep it up; the engine need not write it
@@ -38,6 +39,9 @@ struct Wiring {
     return first_places + size_t{layer} * places_stride;
   }
   [[nodiscard]] float* host_logits(uint32_t layer) const { return first_host_logits + layer * host_logits_stride; }
+  [[nodiscard]] float* host_guesses(uint32_t layer) const {
+    return first_host_guesses != nullptr ? first_host_guesses + layer * host_logits_stride : nullptr;
+  }
 };
 
 // For measuring a workspace before there is a plan: a chunk's or a decode step's wiring at its most demanding, with

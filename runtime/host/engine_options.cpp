@@ -34,6 +34,7 @@ memory::Settings planner_settings(const Settings& given) {
           .expert_cache_slots = given.expert_cache,
           .chunk_rule = given.prefill.rule,
           .chunk_rows = given.prefill.tokens.value_or(memory::Settings().chunk_rows),
+          .may_double_chunk = !given.prefill.tokens,
           .kv_grow = given.kv_grow,
           .kv_resident_tokens = given.kv_resident,
           .ram_rule = ram_rule(given),

@@ -44,6 +44,7 @@ struct ModelNeeds {
   uint64_t dense_bytes = 0;  // device memory for the weights that are not routed experts
   uint64_t fixed_bytes = 0;  // all other device memory outside the arena: states, tables, the decode steps' workspace
   uint64_t host_bytes = 0;   // RAM outside the tiers: row cache, pinned buffers, checkpoints, swapped-out conversations
+  uint64_t host_bytes_per_chunk_row = 0;  // for each beyond Settings::chunk_rows
 
   uint64_t page_bytes = 0;  // one KV page, for all layers; a multiple of 256
   uint32_t page_tokens = 1;
@@ -93,7 +94,8 @@ struct Settings {
   std::optional<uint32_t> expert_cache_slots;    // --expert-cache N: room for N of the largest expert; 0 is allowed
 
   ChunkRule chunk_rule = ChunkRule::stepped;
-  uint32_t chunk_rows = 8192;  // the size, or its upper limit
+  uint32_t chunk_rows = 8192;     // the size, or its upper limit
+  bool may_double_chunk = false;  // where experts stream, and that sends none of them to the files
 
   uint64_t segment_bytes = gib;  // at least. Each segment wastes up to a slot and a page of the driver's
 

@@ -130,7 +130,8 @@ SettingGroup device_memory_settings() {
        .type = integer, .unit = "tokens", .minimum = 1, .maximum = 65536,
        .words = {"auto", "auto:N", "auto:max-context"}, .default_value = "auto",
        .help = "Tokens in each prefill chunk. Larger chunks are faster and borrow more of the expert cache. auto "
-               "is the largest that fits, up to 8,192 or N, and steps down as the KV cache needs the room. auto:max-context "
+               "is the largest that fits, up to N or 8,192, or 16,384 where experts stream and RAM allows. It steps down as the "
+               "KV cache needs the room. auto:max-context "
                "is the largest that never has to.",
        .commands = sizing()},
       {.name = "kv",

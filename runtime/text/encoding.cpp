@@ -4,6 +4,8 @@
 #include <unicode/ucnv.h>
 #include <unicode/unistr.h>
 
+#include <fmt/format.h>
+#include <cctype>
 #include <stdexcept>
 
 namespace strata::text {
@@ -30,6 +32,17 @@ std::string with_unix_line_ends(std::string_view text) {
     if (!text.substr(i).starts_with("\r\n")) lines += text[i];
   }
   return lines;
+}
+
+std::string percent_encoded(std::string_view text, std::string_view also_plain) {
+  std::string encoded;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) || letter == '-' || letter == '.' || letter == '_' ||
+                          also_plain.find(letter) != std::string_view::npos;
+    encoded += is_plain ? std::string(1, letter) : fmt::format("%{:02X}", byte);
+  }
+  return encoded;
 }
 
 }  // namespace strata::text

@@ -1,4 +1,4 @@
-// Text files as users save them.
+// Text as users save it in files, and as URLs spell it.
 #pragma once
 
 #include <string>
@@ -11,5 +11,7 @@ namespace strata::text {
 std::string decode(std::string_view bytes, std::string_view source);
 
 std::string with_unix_line_ends(std::string_view text);
+
+std::string percent_encoded(std::string_view text, std::string_view also_plain = "");
 
 }  // namespace strata::text

@@ -12,11 +12,13 @@ ExpertPool::ExpertPool(Trial& trial, const ExpertShape& shape, Whereabouts where
                         16)),
       expert_bytes_(2 * gate_stride_bytes_ +
                     sdk::round_up(shape.model_width * sdk::row_bytes(shape.down_type, shape.expert_width), 16)),
-      pinned_(trial.memory.allocate("the experts in RAM", shape.count * expert_bytes_, STRATA_MEMORY_PINNED)),
+      sources_(trial.memory.allocate(
+          "the experts' sources", shape.count * expert_bytes_,
+          whereabouts.waves == 2 && trial.target.plugin.abi_minor >= 1 ? STRATA_MEMORY_DEVICE : STRATA_MEMORY_PINNED)),
       slots_(trial.memory.allocate("the experts' slots", 16 + shape.count * expert_bytes_) + 16),
       places_(trial.memory.allocate_array<strata_expert_place>("the places", shape.count, places_kind)) {
   for (size_t expert = 0; expert < shape.count; ++expert) {
-    std::byte* gate = pinned_ + expert * expert_bytes_;
+    std::byte* gate = sources_ + expert * expert_bytes_;
     trial.random.fill_weights(shape.gate_up_type, shape.expert_width, shape.model_width, gate);
     trial.random.fill_weights(shape.up_type, shape.expert_width, shape.model_width, gate + gate_stride_bytes_);
     trial.random.fill_weights(shape.down_type, shape.model_width, shape.expert_width, gate + 2 * gate_stride_bytes_);
@@ -34,7 +36,7 @@ void ExpertPool::draw_places() {
   for (size_t expert = 0; expert < shape_.count; ++expert) {
     const uint32_t kind = expert == 0 ? 0 : trial_.random.below(3);
     std::byte* slot = slots_ + order[expert] * expert_bytes_;
-    const std::byte* source = pinned_ + expert * expert_bytes_;
+    const std::byte* source = sources_ + expert * expert_bytes_;
     strata_expert_place& place = places_[expert];
     place = {slot, slot + gate_stride_bytes_, slot + 2 * gate_stride_bytes_, nullptr,
              expert == 0 ? 0 : trial_.random.below(whereabouts_.waves)};

@@ -20,7 +20,7 @@ struct ExpertShape {
 // Where the experts may be. The first is always on the device for wave 0.
 struct Whereabouts {
   uint32_t waves = 1;
-  bool some_fetched = false;  // from pinned memory, into a poisoned place
+  bool some_fetched = false;  // into a poisoned place: from pinned memory, or with two waves from the device
   bool some_on_host = false;
 };
 
@@ -45,7 +45,7 @@ class ExpertPool {
   Whereabouts whereabouts_;
   size_t gate_stride_bytes_;
   size_t expert_bytes_;
-  std::byte* pinned_;  // every expert
+  std::byte* sources_;  // every expert
   std::byte* slots_;
   std::span<strata_expert_place> places_;
 };

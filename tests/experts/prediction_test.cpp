@@ -4,6 +4,7 @@
 
 #include "runtime/experts/cache/heat.hpp"
 #include "runtime/experts/vram/link_model.hpp"
+#include "runtime/experts/vram/prefetch_record.hpp"
 #include "tests/support/catch.hpp"
 
 namespace strata::experts {
@@ -100,6 +101,40 @@ TEST_CASE("the link's speed beside the CPU is learned from the layers' times") {
         {0, 1, fetched * expert_bytes, host_seconds, std::max(host_seconds, link_seconds) + noisy(dense_seconds)});
   }
   CHECK(link.fetch_seconds(alone) == Approx(slowdown).epsilon(0.07));
+}
+
+TEST_CASE("as many experts are prefetched as fit the gap, also after a slow spell") {
+  constexpr double copy_seconds = 40e-6;
+  constexpr double gap_seconds = 130e-6;
+  PrefetchRecord record(1);
+  const auto count_after_steps = [&](int steps, double delay_seconds) {
+    uint32_t count = 0;
+    for (int turn = 0; turn < 48 * steps; ++turn) {
+      if (turn % 48 == 0) record.begin_step();
+      count = record.count_within(gap_seconds, copy_seconds);
+      if (count > 0) record.add_batch(count, copy_seconds, count * copy_seconds + delay_seconds);
+    }
+    return count;
+  };
+  CHECK(count_after_steps(5, 10e-6) == 3);
+  record.add_batch(3, copy_seconds, 5e-3);  // preempted once
+  CHECK(record.count_within(gap_seconds, copy_seconds) == 3);
+  CHECK(count_after_steps(5, 60e-6) == 2);
+  CHECK(count_after_steps(10, 5e-3) == 0);
+  CHECK(count_after_steps(10, 10e-6) == 3);
+}
+
+TEST_CASE("guesses of a rank are prefetched only while most of them are right") {
+  PrefetchRecord record(2);
+  CHECK_FALSE(record.trusts(0));
+  for (int i = 0; i < 300; ++i) {
+    record.add_guess(0, i % 4 != 0);
+    record.add_guess(1, i % 4 == 0);
+  }
+  CHECK(record.trusts(0));
+  CHECK_FALSE(record.trusts(1));
+  for (int i = 0; i < 50; ++i) record.add_guess(0, false);
+  CHECK_FALSE(record.trusts(0));
 }
 
 }  // namespace

@@ -73,7 +73,6 @@ ToyExperts::ToyExperts(uint32_t experts_per_layer, uint32_t width)
   routers.resize(sources.size() * router_floats);
   for (float& weight : routers) weight = static_cast<float>(random() % 2000) / 1000 - 1;
   for (experts::LayerSource& layer : sources) {
-    layer.router = reinterpret_cast<const std::byte*>(&routers[(&layer - sources.data()) * router_floats]);
     for (experts::MatrixSource* matrix : {&layer.gate, &layer.up, &layer.down}) {
       matrix->mapped = reinterpret_cast<const std::byte*>(contents.data()) + matrix->file_offset;
     }
@@ -126,6 +125,13 @@ sdk::Program Rig::program(const Operands& operands, const experts::Wiring& wirin
     const strata_value_id choices = integers(operands.choices[layer].data());
     const strata_value_id results = floats(rows * toy_choices, nullptr);
     const strata_value_id sum = floats(rows, layer + 1 == operands.choices.size() ? out : nullptr);
+    if (float* guesses = wiring.host_guesses(layer);
+        guesses != nullptr && guesses_next && layer + 1 < operands.choices.size()) {
+      const uint32_t count = model_.shapes.experts_per_layer;
+      const float* router = &model_.routers[size_t{layer + 1} * count * model_.shapes.model_width];
+      program.add(strata_op_matmul{
+          .x = x, .weight = floats(count, router), .out = program.external(STRATA_TYPE_F32, rows, count, guesses)});
+    }
     if (wiring.host_choices != nullptr) {
       program.add(strata_op_post{.choices = choices,
                                  .x = shared ? x : 0,

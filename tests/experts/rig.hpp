@@ -50,6 +50,8 @@ class Rig {
   uint32_t topic_size;
   // Instead, rows choose as the layers' routers do on the first layer's input, which later layers change little.
   bool follows_routers = false;
+  // Layers post the next one's router logits.
+  bool guesses_next = true;
   // The results are expected to lack each row's last choice.
   bool expects_skipped_tail = false;
   std::vector<std::string> notices;

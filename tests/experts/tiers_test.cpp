@@ -191,6 +191,35 @@ TEST_CASE("by default the link takes its share of the misses") {
   CHECK(counters.decode.on_cpu < counters.decode.ram);
 }
 
+TEST_CASE("experts are prefetched where the routers foretell the choices, and only there") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.tiers.hand_off = GENERATE(HandOff::segmented, HandOff::mailbox);
+  Rig rig(model, open_deferring({{"eager", "launches"}}), settings);
+  REQUIRE(decode(rig, 60, 2));
+  CHECK(rig.tiers.counters().prefetches == 0);
+
+  rig.follows_routers = true;
+  REQUIRE(decode(rig, 200, 2));
+  const experts::Counters counters = rig.tiers.counters();
+  CHECK(counters.prefetches > 0);
+  CHECK(counters.right_prefetches > counters.prefetches * 3 / 4);
+  CHECK(counters.decode.vram + counters.decode.ram == 260 * 2 * 5 * 3);
+}
+
+TEST_CASE("a prompt leaves its hottest experts in the cache") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.tiers.pcie_fraction = 1;
+  Rig rig(model, open_deferring(), settings);
+  rig.topic_start = 50;
+  rig.topic_size = 4;
+  REQUIRE(rig.prompt(8));
+  REQUIRE(rig.tiers.counters().prompt.ram > 0);
+  REQUIRE(decode(rig, 5));
+  CHECK(rig.tiers.counters().decode.ram == 0);
+}
+
 TEST_CASE("a loan costs the coldest experts, and its slots fill again") {
   const ToyExperts model(64);
   Rig rig(model, open_deferring(), squeezed());
@@ -249,20 +278,20 @@ TEST_CASE("RAM follows the topic without an extra read") {
 }
 
 TEST_CASE("experts that were read ahead are right, count as found in the files, and cost few bytes more") {
-  ToyExperts model(64);
+  const ToyExperts model(64);
   RigSettings settings = squeezed();
   settings.memory.expert_cache_slots = 0;
   settings.memory.ram_budget_bytes = GENERATE(0 * kib, 300 * kib);
   settings.tiers.hand_off = GENERATE(HandOff::segmented, HandOff::mailbox);
-  const auto run = [&] {
+  const auto run = [&](bool guesses) {
     Rig rig(model, open_deferring({{"eager", "launches"}}), settings);
     rig.follows_routers = true;
+    rig.guesses_next = guesses;
     REQUIRE(decode(rig, 60, 4));
     return rig.tiers.counters();
   };
-  const experts::Counters ahead = run();
-  model.sources[0].router = nullptr;
-  const experts::Counters on_demand = run();
+  const experts::Counters ahead = run(true);
+  const experts::Counters on_demand = run(false);
   CHECK(ahead.right_guesses > 0);
   CHECK(on_demand.guessed_reads == 0);
   CHECK(ahead.decode.file + ahead.decode.ram == 60 * 4 * 5 * 3);

@@ -47,6 +47,7 @@ World random_world(uint32_t seed) {
   if (below(5) == 0) settings.kv_resident_tokens = 1 + below(50000);
   settings.ram_rule = static_cast<RamRule>(below(5) % 3);
   if (below(2) == 0) settings.ram_budget_bytes = below(4000) * mib;
+  settings.may_double_chunk = seed % 3 == 0 && settings.chunk_rule != ChunkRule::fixed;
   if (below(2) == 0) world.model.shared_tokens = settings.max_context * (1 + below(4));
   return world;
 }
@@ -147,6 +148,23 @@ TEST_CASE("on any machine no budget is exceeded, no region overlaps, and an acce
   }
   CHECK(*std::min_element(placements.begin(), placements.end()) > 10);
   CHECK(advice_followed > 10);
+}
+
+TEST_CASE("the chunk doubles only where experts stream, and never sends one to the files") {
+  const ModelNeeds model = large_model();
+  Settings settings{.max_context = 40960, .device_cap_bytes = 14336 * mib, .may_double_chunk = true};
+  const MemoryPlan doubled = make_plan(model, card(80000), settings);
+  CHECK(doubled.largest_chunk_rows() == 16384);
+  CHECK(shrink_arena(model, settings, doubled, doubled.arena_bytes - mib).largest_chunk_rows() == 16384);
+
+  settings.ram_budget_bytes = doubled.ram_levels[ram_level_without_reads] - gib;
+  const MemoryPlan tight = make_plan(model, card(80000), settings);
+  CHECK(tight.largest_chunk_rows() == 8192);
+  CHECK_FALSE(tight.reads_files);
+  CHECK(shrink_arena(model, settings, tight, tight.arena_bytes - mib).largest_chunk_rows() == 8192);
+
+  settings.device_cap_bytes.reset();
+  CHECK(make_plan(model, card(80000), settings).largest_chunk_rows() == 8192);
 }
 
 TEST_CASE("the loan steps down only when the KV cache needs the room") {

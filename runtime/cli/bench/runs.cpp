@@ -97,7 +97,8 @@ Speeds measure_speeds(engine::Engine& engine, Prompts& prompts, RunShape shape, 
     for (const auto uses : {&ExpertUses::vram, &ExpertUses::ram, &ExpertUses::file, &ExpertUses::on_cpu}) {
       speeds.decode_experts.*uses += result.decode_experts.*uses;
     }
-    speeds.link_bytes += run.gain(&Counters::fetched_bytes) + run.gain(&Counters::promoted_bytes);
+    speeds.link_bytes += run.gain(&Counters::fetched_bytes) + run.gain(&Counters::prefetched_bytes) +
+                         run.gain(&Counters::promoted_bytes);
     speeds.file_bytes += run.gain(&Counters::file_read_bytes);
     speeds.cpu_bytes += run.gain(&Counters::cpu_bytes);
     speeds.cpu_seconds += run.gain(&Counters::cpu_seconds);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <thread>
 #include "runtime/serve/http/client.hpp"
+#include "runtime/text/encoding.hpp"
 #include "runtime/text/json.hpp"
 
 namespace strata::cli {
@@ -29,12 +30,6 @@ Json reply_to(const http::Endpoint& endpoint, const std::string& key, http::Requ
 std::string name_of(const std::filesystem::path& model) {
   std::error_code is_a_name;
   return (std::filesystem::is_regular_file(model, is_a_name) ? model.stem() : model).string();
-}
-
-std::string escaped(std::string_view name) {
-  std::string path;
-  for (const unsigned char byte : name) path += fmt::format("%{:02X}", byte);
-  return path;
 }
 
 }  // namespace
@@ -76,8 +71,9 @@ ServedAt RunningServer::describe(const std::filesystem::path& model) const {
   ServedAt served = served_at(endpoint_, key_);
   served.model = shown.value("/model_info/general.basename"_json_pointer, "");
   served.sees_images = std::ranges::count(shown.value("capabilities", std::vector<std::string>()), "vision") > 0;
-  served.context_tokens = reply_to(endpoint_, key_, {.method = "GET", .path = "/v1/models/" + escaped(served.model)})
-                              .value("max_model_len", 0U);
+  served.context_tokens =
+      reply_to(endpoint_, key_, {.method = "GET", .path = "/v1/models/" + text::percent_encoded(served.model)})
+          .value("max_model_len", 0U);
   return served;
 }
 

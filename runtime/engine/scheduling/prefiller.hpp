@@ -29,7 +29,7 @@ class Prefiller {
   void end_chunk(kv_cache::Slot slot, std::span<const Token> context);
   // Takes the checkpoint at the prompt's end, if one is due. It is apart so that the first token need not wait for it.
   void begin_reply(kv_cache::Slot slot);
-  // For when the devices fall idle.
+  // Gets the RAM that the next request will need, in the background.
   void prepare_next(kv_cache::Slot slot) { cache_.prepare(slot, runner_.tokens(slot)); }
   // Background work waits while requests run.
   void set_busy(bool is_busy) {

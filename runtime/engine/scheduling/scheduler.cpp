@@ -236,6 +236,7 @@ void Scheduler::prefill(Sequence& sequence, bool others_decode) {
     if (!sequence.reply.is_over()) decoder_.begin(sequence);
     sequence.result.prompt_seconds = sequence.clock.lap();
     prefiller_.begin_reply(sequence.slot);
+    if (running_.size() == 1) prefiller_.prepare_next(sequence.slot);  // an agent's next request comes at once
   });
   in_hand_ = nullptr;
 }

@@ -54,7 +54,8 @@ sdk::Program lower_trunk(const model::Lowering& lowering, const model::Batch& ba
                                     .host_choices = wiring.host_choices,
                                     .host_x = wiring.host_x,
                                     .host_results = wiring.host_results,
-                                    .host_logits = [&](uint32_t layer) { return wiring.host_logits(layer); }};
+                                    .host_logits = [&](uint32_t layer) { return wiring.host_logits(layer); },
+                                    .host_guesses = [&](uint32_t layer) { return wiring.host_guesses(layer); }};
   sdk::Program program = lowering.trunk(batch, experts, outputs);
   program.settings.mailbox = wiring.mailbox;
   program.settings.first_ticket = wiring.first_ticket;
@@ -184,6 +185,7 @@ memory::ModelNeeds StageLoadPlan::needs(const backend::Plugin& plugin, const mem
       .dense_bytes = sdk::round_up(model.weights.total_bytes(), granule_bytes),
       .fixed_bytes = sdk::round_up(fixed_layout(plugin).total_bytes, granule_bytes),
       .host_bytes = host_bytes(machine.host_available_bytes),
+      .host_bytes_per_chunk_row = 2 * most_input_bytes(1024, 1) / 1024,
       .page_bytes = layout.page_bytes,
       .page_tokens = model::page_tokens,
       .smaller_kv = whole.is_exact() ? std::vector<memory::KvAlternative>{} : smaller_kv(model, layout.page_bytes),
@@ -204,8 +206,7 @@ std::vector<experts::LayerSource> StageLoadPlan::expert_sources() const {
   std::vector<experts::LayerSource> sources;
   for (const model::Layer& layer : model.layers) {
     if (const auto* mixture = std::get_if<model::Mixture>(&layer.network)) {
-      sources.push_back({source(mixture->gate), source(mixture->up), source(mixture->down),
-                         model.weights.entries()[mixture->router.index].bytes.data(), mixture->router.type});
+      sources.push_back({source(mixture->gate), source(mixture->up), source(mixture->down)});
     }
   }
   return sources;

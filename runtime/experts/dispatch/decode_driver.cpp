@@ -24,6 +24,7 @@ DecodeDriver::DecodeDriver(const TierParts& parts, Exchange& exchange, Worker& w
       deadline_ms_(settings.deadline_ms) {
   if (settings.helper && !parts.catalog.plan().helper_slots.empty())
     helper_.emplace(parts, exchange, *settings.helper, settings.exact);
+  if (!plan_.slots.empty() && !plan_.maps_experts && !helper_ && !pcie_fraction_) prefetcher_.emplace(parts, exchange);
   misses_.reserve(parts.catalog.plan().experts.experts_per_layer);
 }
 
@@ -41,9 +42,10 @@ void DecodeDriver::run(backend::Queue& queue, const backend::Executable& program
     // Half of the idle time, since a move delays any fetch that it meets.
     mover_.choose(idle_link_seconds_ / 2, layers.count, fetched_lately_);
     if (helper_) helper_->begin_step(rows, layers.count);
-    if (lookahead_ != nullptr) lookahead_->begin_step(rows);
+    if (lookahead_ != nullptr) lookahead_->begin_step();
+    if (prefetcher_) prefetcher_->begin_step();
     cache_.heat.begin_rows(rows);
-    const uint64_t fetched_before = counters_.fetched_bytes;
+    const uint64_t fetched_before = counters_.fetched_bytes + counters_.prefetched_bytes;
     const Stopwatch whole;
     watch_.lap();
     if (mailbox_ != nullptr) {
@@ -55,15 +57,17 @@ void DecodeDriver::run(backend::Queue& queue, const backend::Executable& program
     } else {
       run_segments(queue, program);
     }
-    const auto fetched = static_cast<double>(counters_.fetched_bytes - fetched_before);
+    const auto fetched = static_cast<double>(counters_.fetched_bytes + counters_.prefetched_bytes - fetched_before);
     fetched_lately_ = fetched / counters_.link_bytes_per_second > 0.1 * whole.seconds();
     idle_link_seconds_ = std::max(0.0, whole.seconds() - fetched / counters_.link_bytes_per_second);
     if (helper_) helper_->end_step();
+    if (prefetcher_) prefetcher_->finish();
     mover_.finish();
     ++counters_.steps;
   } catch (...) {
     if (helper_) helper_->abandon();
     if (lookahead_ != nullptr) lookahead_->abandon();
+    if (prefetcher_) prefetcher_->abandon();
     mover_.abandon();
     surveyed_ = false;
     throw;
@@ -105,6 +109,10 @@ void DecodeDriver::place(uint32_t n) {
   directory.next_tick();
   exchange_.read_choices(rows_);
   if (lookahead_ != nullptr) lookahead_->note_post();
+  if (prefetcher_) {
+    prefetcher_->receive();
+    since_post_.lap();  // a wait there says nothing about the link or the CPU
+  }
   misses_.clear();
   in_files_.clear();
   skipped_.clear();
@@ -113,7 +121,8 @@ void DecodeDriver::place(uint32_t n) {
     const uint32_t rows = exchange_.rows_of(index);
     directory.hold(expert);
     const bool on_helper = helper_ && !vram_.has(expert) && helper_->has(expert);
-    counters_.decode.of(on_helper ? Tier::vram : directory.fastest_tier(expert)) += rows;
+    const Tier found = prefetcher_ && prefetcher_->has_brought(expert) ? Tier::ram : directory.fastest_tier(expert);
+    counters_.decode.of(on_helper ? Tier::vram : found) += rows;
     if (vram_.has(expert)) {
       exchange_.places()[index] = vram_.place(expert);
       continue;
@@ -167,6 +176,7 @@ size_t DecodeDriver::fetch_count() {
 }
 
 bool DecodeDriver::fetch(ExpertId expert) {
+  if (prefetcher_ && prefetcher_->is_bringing(expert)) return false;
   const uint32_t ram_slot = cache_.directory.slot(Tier::ram, expert);
   const std::byte* source = ram_slot == none ? nullptr : host_.slots().device_address(ram_slot);
   const uint32_t slot = source == nullptr ? none : cache_.policy.take_cache_slot(size_class_, any_heat);
@@ -205,13 +215,29 @@ void DecodeDriver::give_to_cpu(ExpertId expert, const strata_expert_place& place
 void DecodeDriver::tidy(uint32_t n) {
   const uint32_t layer = layers_.first + n;
   surveyed_ = n + 1 == layers_.count;
-  if (lookahead_ != nullptr) lookahead_->read_ahead(surveyed_ ? std::nullopt : std::optional(layer + 1));
+  if (uses_guesses()) follow_guesses(layer);
   cache_.heat.add_uses(first_, exchange_.posted(), exchange_.router_logits(layer));
   cache_.survey.scan(layer);
   if (surveyed_ || cache_.survey.runs_low(plan_.class_of_layer[layer + 1], exchange_.posted().size())) {
     cache_.survey.conclude();
   }
   watch_.lap();
+}
+
+void DecodeDriver::follow_guesses(uint32_t layer) {
+  const bool is_last = layer + 1 == layers_.first + layers_.count;
+  const ExpertId first = first_ + plan_.experts.experts_per_layer;
+  const auto guesses = is_last ? std::span<const Exchange::Guess>{} : exchange_.read_guesses(layer);
+  for (const Exchange::Guess& guess : guesses) cache_.directory.hold(first + guess.index);  // so none evicts another
+  if (prefetcher_ && !is_last) {
+    const double link_seconds = link_.fetch_seconds(turn_.fetched_bytes);
+    const double post_seconds = std::max(link_seconds, turn_.host_seconds) + link_.dense_seconds(layer, rows_);
+    const double now_seconds = since_post_.seconds();
+    const double idle_from_seconds = std::max(link_seconds, now_seconds);
+    prefetcher_->send(first, guesses,
+                      {idle_from_seconds - now_seconds, std::max(post_seconds - idle_from_seconds, 0.0)});
+  }
+  if (lookahead_ != nullptr) lookahead_->read_ahead(first, guesses);
 }
 
 }  // namespace strata::experts

@@ -7,6 +7,7 @@
 #include "runtime/experts/ram/file_misses.hpp"
 #include "runtime/experts/vram/link_model.hpp"
 #include "runtime/experts/vram/mover.hpp"
+#include "runtime/experts/vram/prefetcher.hpp"
 #include "runtime/platform/stopwatch.hpp"
 
 namespace strata::experts {
@@ -23,6 +24,7 @@ class DecodeDriver final : private LayerServer {
   // Once the tiers are loaded, which also measures the link.
   void finish_loading();
   void run(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers);
+  [[nodiscard]] bool uses_guesses() const { return prefetcher_ || lookahead_ != nullptr; }
   // Something else has changed the cache or the heat since the last step.
   void invalidate_survey() { surveyed_ = false; }
 
@@ -33,6 +35,7 @@ class DecodeDriver final : private LayerServer {
   void compute(uint32_t n) override;
   void tidy(uint32_t n) override;
 
+  void follow_guesses(uint32_t layer);
   [[nodiscard]] size_t fetch_count();
   [[nodiscard]] bool fetch(ExpertId expert);
   void give_to_cpu(ExpertId expert, const strata_expert_place& place);
@@ -51,6 +54,7 @@ class DecodeDriver final : private LayerServer {
   Mover mover_;
   LinkModel link_;
   std::optional<Helper> helper_;
+  std::optional<Prefetcher> prefetcher_;
   backend::Event posted_;
   std::optional<double> pcie_fraction_;
   std::optional<uint32_t> route_tail_skip_;

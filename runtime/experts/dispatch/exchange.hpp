@@ -12,6 +12,11 @@ namespace strata::experts {
 // are read later, have a place for each layer.
 class Exchange {
  public:
+  struct Guess {
+    uint32_t index;  // within its layer
+    uint32_t rank;   // the best place, from 0, that any row gives it
+  };
+
   Exchange(const backend::Device& device, const memory::ExpertShapes& shapes, uint32_t most_rows, uint32_t host_rows,
            uint32_t step_rows = 0);
 
@@ -23,6 +28,12 @@ class Exchange {
   [[nodiscard]] std::span<float> router_logits(uint32_t layer) const {
     return {logits_.as<float>() + layer * layer_logits_, layer_logits_};
   }
+
+  // Likewise, those of the next layer's router on this layer's input. The residual changes little from layer to layer,
+  // so they name many of the experts that it will choose.
+  [[nodiscard]] std::span<float> guess_logits(uint32_t layer) const { return router_logits(layer_count_ + layer); }
+  // For the layer after `layer`, which has posted last: each expert once, the best first.
+  [[nodiscard]] std::span<const Guess> read_guesses(uint32_t layer);
 
   // Copies the posted choices, which the next layer's overwrite, and groups them by expert.
   void read_choices(uint32_t rows);
@@ -39,6 +50,7 @@ class Exchange {
  private:
   uint32_t choices_per_row_;
   uint32_t width_;
+  uint32_t layer_count_;
   size_t layer_logits_;
   backend::Buffer choices_;
   backend::Buffer x_;
@@ -49,6 +61,9 @@ class Exchange {
   std::vector<int32_t> posted_;
   std::vector<uint32_t> chosen_;
   std::vector<uint32_t> row_counts_;
+  std::vector<uint32_t> best_indices_;  // [rows, choices]
+  std::vector<bool> is_guessed_;
+  std::vector<Guess> guesses_;
 };
 
 // With cuts, the segments of a program's n-th expert layer. The first also has the join of the layer before.

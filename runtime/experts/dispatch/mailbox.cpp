@@ -96,8 +96,8 @@ bool Mailbox::await_post(uint32_t ticket, uint32_t deadline_ms) const {
       throw std::runtime_error(fmt::format("the device did not reach expert layer {} within {} ms; it may have hung",
                                            ticket - first_ticket_value, deadline_ms));
     }
-    // With every core taken by the CPU's threads, the launching thread may be waiting for this one.
-    if (launch_ == Launch::under_way || seconds > 0.001) std::this_thread::yield();
+    // With every core taken by the CPU's threads, the launching thread or the courier may be waiting for this one.
+    std::this_thread::yield();
   }
 }
 

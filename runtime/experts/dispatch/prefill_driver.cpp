@@ -35,7 +35,8 @@ PrefillDriver::PrefillDriver(const TierParts& parts, Exchange& exchange, Worker&
       pcie_fraction_(pcie_fraction),
       ring_(parts),
       posted_(parts.vram.device()),
-      link_done_(parts.vram.device()) {
+      link_done_(parts.vram.device()),
+      waves_done_(parts.vram.device()) {
   idle_link_seconds_.fill(1e-6);
 }
 
@@ -50,6 +51,7 @@ void PrefillDriver::run(backend::Queue& queue, const backend::Executable& progra
   cache_.heat.begin_rows(rows);
   cache_.directory.next_tick();
   useful_share_ = 0.5;
+  cpu_time_share_ = std::min(cpu_time_share_, 1.0);
   double cpu_seconds = 0;  // in the layer before
   for (uint32_t n = 0; n < layers.count; ++n) {
     const uint32_t layer = layers.first + n;
@@ -64,8 +66,8 @@ void PrefillDriver::run(backend::Queue& queue, const backend::Executable& progra
     const double link_wait_seconds = watch.lap();
     counters_.prompt_link_wait_seconds += link_wait_seconds;
     if (cpu_seconds > 0) {
-      const bool cpu_was_first = link_wait_seconds > 0.02 * cpu_seconds;
-      cpu_time_share_ = std::clamp(cpu_time_share_ * (cpu_was_first ? 1.03 : 0.9), 0.2, 1.0);
+      waves_done_.wait();
+      adapt_cpu_share((link_wait_seconds + watch.seconds()) / cpu_seconds);
     }
     posted_.wait();
     const double idle_link_seconds = watch.lap();
@@ -74,20 +76,27 @@ void PrefillDriver::run(backend::Queue& queue, const backend::Executable& progra
 
     cache_.directory.next_tick();
     exchange_.read_choices(rows);
+    cache_.heat.add_uses(catalog_.first_of(layer), exchange_.posted());
     std::vector<ExpertId> absent = place_present(layer);
     if (shares_with_cpu(rows)) give_cpu_its_share(layer, absent);
-    launch_waves(queue, program, n, absent);
+    launch_waves(queue, program, n, layer, absent);
     vram_.uploads().record(link_done_);
+    queue.record(waves_done_);
     if (n + 1 < layers.count) prefetch(layer + 1, rows);
 
     cpu_seconds = shares_with_cpu(rows) ? worker_.compute(plan_.class_of_layer[layer]) : 0;
     counters_.prompt_cpu_seconds += cpu_seconds;
-    cache_.heat.add_uses(catalog_.first_of(layer), exchange_.posted());
   }
   queue.launch(program, post_segment(layers.count));
   vram_.uploads().synchronize();
   queue.synchronize();
   ++counters_.chunks;
+}
+
+// `lead` is how much sooner the CPU was done than the device, in its own times. A late CPU idles the device, so the
+// share falls faster than it rises.
+void PrefillDriver::adapt_cpu_share(double lead) {
+  cpu_time_share_ = std::clamp(cpu_time_share_ * (lead > 0.02 ? 1.01 + std::min(lead, 0.5) / 4 : 0.92), 0.2, 4.0);
 }
 
 // Between layers every move is under way, so an interrupted chunk keeps the experts that it has read and cached.
@@ -106,10 +115,12 @@ void PrefillDriver::call_hook(const LayerHook& hook, double done_share) {
 size_t PrefillDriver::prefetch_count(ExpertId like, uint32_t rows) const {
   const size_t most = memory::ring_bays * ring_.capacity(like);
   if (shares_with_cpu(rows) && pcie_fraction_ == 0) return 0;
-  if (useful_share_ > 0.97) return most;
+  if (useful_share_ > 0.97 && !shares_with_cpu(rows)) return most;
   auto seconds = idle_link_seconds_;
   std::sort(seconds.begin(), seconds.end());
-  const double guess = seconds[static_cast<size_t>(useful_share_ * static_cast<double>(seconds.size()))] * rows;
+  const double guess =
+      seconds[std::min(static_cast<size_t>(useful_share_ * static_cast<double>(seconds.size())), seconds.size() - 1)] *
+      rows;
   const auto bytes = static_cast<size_t>(guess * counters_.link_bytes_per_second);
   return std::min(most, 1 + bytes / catalog_.sizes(like).slot_bytes);
 }
@@ -118,7 +129,9 @@ void PrefillDriver::prefetch(uint32_t layer, uint32_t rows) {
   const ExpertId first = catalog_.first_of(layer);
   const uint32_t per_layer = plan_.experts.experts_per_layer;
   std::vector<Scored> likeliest;
+  was_cached_.resize(per_layer);
   for (ExpertId expert = first; expert < first + per_layer; ++expert) {
+    was_cached_[expert - first] = cache_.directory.is_in(Tier::vram, expert);
     if (!vram_.has(expert) && cache_.directory.host_has(expert)) likeliest.push_back({cache_.heat(expert), expert});
   }
   keep_hottest(likeliest, prefetch_count(first, rows));
@@ -188,7 +201,31 @@ void PrefillDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& ab
   std::erase_if(absent, [&](ExpertId expert) { return on_cpu[expert - first]; });
 }
 
-void PrefillDriver::launch_waves(backend::Queue& queue, const backend::Executable& program, uint32_t n,
+// What passes through the ring can stay at no cost to the link, in place of the layer's colder experts. Those are
+// wave 0, so their slots are free by then.
+void PrefillDriver::keep_hottest_passing(uint32_t layer, std::span<const Ring::Load> waves) {
+  Directory& directory = cache_.directory;
+  const uint32_t per_layer = plan_.experts.experts_per_layer;
+  const ExpertId first = catalog_.first_of(layer);
+  std::vector<Scored> passing;
+  for (const Ring::Load& load : waves) {
+    for (const Ring::Entry& entry : load.experts) {
+      if (!directory.is_in(Tier::vram, entry.expert)) passing.push_back({cache_.heat(entry.expert), entry.expert});
+    }
+  }
+  std::vector<Scored> victims;
+  for (ExpertId expert = first; expert < first + per_layer; ++expert) {
+    if (was_cached_[expert - first] && directory.is_evictable(expert)) victims.push_back({cache_.heat(expert), expert});
+  }
+  keep_hottest(passing, victims.size());
+  keep_coldest(victims, passing.size());
+  for (; !passing.empty() && passing.back().heat > victims.back().heat * worthwhile_ratio;
+       passing.pop_back(), victims.pop_back()) {
+    directory.put(Tier::vram, passing.back().expert, directory.remove(Tier::vram, victims.back().expert));
+  }
+}
+
+void PrefillDriver::launch_waves(backend::Queue& queue, const backend::Executable& program, uint32_t n, uint32_t layer,
                                  std::span<const ExpertId> absent) {
   const uint32_t per_layer = plan_.experts.experts_per_layer;
   std::vector<Ring::Load> waves = std::exchange(prefetched_, {});
@@ -199,10 +236,16 @@ void PrefillDriver::launch_waves(backend::Queue& queue, const backend::Executabl
   std::erase_if(waves, [](const Ring::Load& load) { return load.experts.empty(); });
   const size_t already_filled = waves.size();
   for (Ring::Load& load : ring_.assign(absent)) waves.push_back(std::move(load));
+  if (vram_.device().plugin().table().abi_minor >= 1) keep_hottest_passing(layer, waves);
 
   for (uint32_t i = 0; i < waves.size(); ++i) {
     for (const Ring::Entry& entry : waves[i].experts) {
       strata_expert_place place = catalog_.place_in_slot(entry.expert, entry.address);
+      if (cache_.directory.is_in(Tier::vram, entry.expert) && vram_.place(entry.expert).gate != place.gate) {
+        const void* in_ring = place.gate;
+        place = vram_.place(entry.expert);
+        place.source = in_ring;
+      }
       place.wave = i + 1;
       exchange_.places()[entry.expert % per_layer] = place;
     }

@@ -11,8 +11,8 @@ namespace strata::experts {
 void run_segments(backend::Queue& queue, const backend::Executable& program, const LayerHook& between_layers);
 
 // In each layer the cached experts are wave 0, and the others stream through the ring, one wave per bay. While the
-// device runs a layer's dense part, the link already brings that layer's likeliest experts. In a short chunk the CPU
-// computes the experts with the fewest rows.
+// device runs a layer's dense part, the link already brings that layer's likeliest experts. Unless the chunk is long,
+// the CPU computes the experts with the fewest rows.
 class PrefillDriver {
  public:
   // The references must outlive it.
@@ -23,12 +23,14 @@ class PrefillDriver {
            std::span<std::byte> ring_memory, const LayerHook& between_layers);
 
  private:
+  void adapt_cpu_share(double lead);
   void call_hook(const LayerHook& hook, double done_share);
   [[nodiscard]] size_t prefetch_count(ExpertId like, uint32_t rows) const;
   void prefetch(uint32_t layer, uint32_t rows);
   [[nodiscard]] std::vector<ExpertId> place_present(uint32_t layer);
   void give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& absent);
-  void launch_waves(backend::Queue& queue, const backend::Executable& program, uint32_t n,
+  void keep_hottest_passing(uint32_t layer, std::span<const Ring::Load> waves);
+  void launch_waves(backend::Queue& queue, const backend::Executable& program, uint32_t n, uint32_t layer,
                     std::span<const ExpertId> absent);
 
   const memory::MemoryPlan& plan_;
@@ -44,12 +46,14 @@ class PrefillDriver {
   backend::Event posted_;
   backend::Event link_done_;  // with the copies that the last layer was known to need
 
+  backend::Event waves_done_;
   std::vector<Ring::Load> prefetched_;
+  std::vector<bool> was_cached_;       // by index in the layer, before any of its copies
   std::vector<Tier> prefetched_from_;  // by index in the layer; Tier::vram for those that were not
 
   // For each of the last layers, the seconds per row from the end of the copies before it until it posted.
   std::array<double, 8> idle_link_seconds_{};
-  // Of the link's time in a layer, what the CPU is given. It starts later, and follows which of the two ends first.
+  // Of the link's time in a layer, what the CPU is given. It follows whether the CPU or the device ends first.
   double cpu_time_share_ = 0.8;
   double useful_share_ = 0;  // of the last layer's uncached experts: those that were routed
 };

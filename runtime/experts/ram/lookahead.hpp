@@ -8,17 +8,16 @@
 
 namespace strata::experts {
 
-// The residual changes little from layer to layer, so the next layer's router, given this layer's input, names many of
-// the experts that it will choose. They are read only while no read on demand is under way, and only as many matrices
-// as fit the time until the next could be. The directory learns of an expert when it is chosen.
+// Guessed experts are read only while no read on demand is under way, and only as many matrices as fit the time until
+// the next could be. The directory learns of an expert when it is chosen.
 //
 // In each layer: note_post; for experts in the files claim and await_claimed; then read_ahead.
 class Lookahead {
  public:
-  // The references must outlive it. Every source has its router, which `worker` multiplies.
-  Lookahead(const TierParts& parts, const Exchange& exchange, backend::Device worker, std::vector<LayerSource> sources);
+  // The references must outlive it.
+  Lookahead(const TierParts& parts, const Exchange& exchange);
 
-  void begin_step(uint32_t rows);
+  void begin_step() { is_guessing_ = record_.begin_step(); }
   // The exchange has read a layer's choices, and the device has not gone on yet.
   void note_post();
 
@@ -29,8 +28,8 @@ class Lookahead {
   void await_claimed();
   [[nodiscard]] GuessRecord& record() { return record_; }
 
-  // Ends a layer, whose experts are computed, and starts the reads for the next if there is one.
-  void read_ahead(std::optional<uint32_t> next_layer);
+  // Ends a layer, whose experts are computed, and starts the reads for the next, which begins with `first`.
+  void read_ahead(ExpertId first, std::span<const Exchange::Guess> guesses);
   // After a failure, before the tiers recover.
   void abandon() noexcept;
 
@@ -44,8 +43,6 @@ class Lookahead {
     bool is_claimed = false;
   };
 
-  [[nodiscard]] sdk::Program router_program(uint32_t layer, uint32_t rows) const;
-  void guess(uint32_t layer);
   void start_reads();
   // False if a read failed.
   bool await_reads() noexcept;
@@ -56,16 +53,10 @@ class Lookahead {
   HostTier& host_;
   Counters& counters_;
   const Exchange& exchange_;
-  backend::Device worker_;
-  std::vector<LayerSource> sources_;
   GuessRecord record_;
-  backend::Buffer x_;
-  backend::Buffer choices_;
-  backend::Buffer workspace_;
-  backend::Queue queue_;
   std::unique_ptr<BatchReader> reader_;
 
-  uint32_t rows_ = 0;           // 0 in a decode step that does not guess
+  bool is_guessing_ = false;    // in this decode step
   std::vector<Guess> guesses_;  // that are in the files, the best first
   uint32_t stage_slots_ = 0;
   std::optional<Stopwatch> gap_;

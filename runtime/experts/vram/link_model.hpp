@@ -1,6 +1,7 @@
 // What the link does for a decode step's layers, learned from when the device posts. It has no clock of its own.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -24,6 +25,10 @@ class LinkModel {
 
   void record(const Turn& turn);
 
+  // From the end of the layer's experts until the next post; 0 until that has been seen.
+  [[nodiscard]] double dense_seconds(uint32_t layer, uint32_t rows) const {
+    return dense_seconds_[std::size_t{layer} * most_rows_ + rows - 1];
+  }
   // Beside the CPU's share.
   [[nodiscard]] double fetch_seconds(double bytes) const { return bytes * slowdown_ / bytes_per_second_alone_; }
 

@@ -7,6 +7,7 @@
 
 #include "runtime/gguf/metadata.hpp"
 #include "runtime/library/convert/json.hpp"
+#include "runtime/text/encoding.hpp"
 
 namespace strata::hub {
 namespace {
@@ -16,17 +17,6 @@ using convert::Json;
 constexpr size_t most_files = 100'000;
 constexpr int most_pages = 1000;
 constexpr uint64_t largest_file_bytes = uint64_t{1} << 46;  // so that no sum overflows
-
-std::string percent_encoded(std::string_view text, std::string_view also_plain = "") {
-  std::string encoded;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) || letter == '-' || letter == '.' || letter == '_' ||
-                          also_plain.find(letter) != std::string_view::npos;
-    encoded += is_plain ? std::string(1, letter) : fmt::format("%{:02X}", byte);
-  }
-  return encoded;
-}
 
 // On Windows too.
 bool stays_in_folder(const std::string& path) {
@@ -59,8 +49,8 @@ std::string next_page(const std::string& link) {
 Repository::Repository(Client& client, const Name& name, const std::string& revision) try {
   const std::string api = fmt::format("{}/api/models/{}", client.endpoint(), name.id());
   std::string text;
-  client.get_text(fmt::format("{}/revision/{}", api, percent_encoded(revision)), name.id(), text);
-  const std::string commit = percent_encoded(Json::parse(text, name.id())["sha"].text());
+  client.get_text(fmt::format("{}/revision/{}", api, text::percent_encoded(revision)), name.id(), text);
+  const std::string commit = text::percent_encoded(Json::parse(text, name.id())["sha"].text());
   files_url_ = fmt::format("{}/{}/resolve/{}/", client.endpoint(), name.id(), commit);
 
   std::string page = fmt::format("{}/tree/{}?recursive=true", api, commit);
@@ -81,6 +71,6 @@ Repository::Repository(Client& client, const Name& name, const std::string& revi
                   name.id()));
 }
 
-std::string Repository::url_of(const Entry& file) const { return files_url_ + percent_encoded(file.path, "/"); }
+std::string Repository::url_of(const Entry& file) const { return files_url_ + text::percent_encoded(file.path, "/"); }
 
 }  // namespace strata::hub

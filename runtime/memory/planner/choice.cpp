@@ -42,9 +42,10 @@ bool is_as_fast_when_short(const Stage& longer, const Stage& usual) {
   const MemoryPlan& before = usual.memory;
   const uint64_t cache_bytes = cache_bytes_at(before, short_context);
   const uint64_t ssd_bytes = ssd_bytes_at(before, short_context);
+  const uint32_t prompt_rows = std::min(before.max_context, Settings().chunk_rows);
   return longer.layers.count == usual.layers.count && now.placement == before.placement &&
          now.reads_files == before.reads_files &&
-         now.next_chunk_rows(0, before.max_context) >= before.next_chunk_rows(0, before.max_context) &&
+         now.next_chunk_rows(0, prompt_rows) >= before.next_chunk_rows(0, prompt_rows) &&
          cache_bytes_at(now, short_context) >= cache_bytes - cache_bytes / negligible_part &&
          ssd_bytes_at(now, short_context) <= ssd_bytes + ssd_bytes / negligible_part;
 }

@@ -13,10 +13,16 @@ namespace strata::memory {
 namespace {
 
 constexpr uint32_t smallest_chunk_rows = 128;
-constexpr uint32_t most_host_rows = 1024;  // past this, few experts have so few rows that the CPU beats the link
+// Past this, few experts have so few rows that the CPU repays the time for sending it all of them.
+constexpr uint32_t most_host_rows = 2048;
 constexpr uint32_t most_stage_slots = 32;
 
 uint64_t mib_up(uint64_t bytes) { return (bytes + mib - 1) / mib; }
+
+Settings with_chunk_rows(Settings settings, uint32_t rows) {
+  settings.chunk_rows = rows;
+  return settings;
+}
 
 class Planner {
  public:
@@ -322,7 +328,8 @@ class Planner {
   }
 
   [[nodiscard]] uint32_t host_rows(uint32_t chunk_rows) const {
-    return std::max(plan_.step_rows, plan_.shares_host_memory ? 0 : std::min(chunk_rows, most_host_rows));
+    const uint32_t most = device_is_in_ram() ? most_host_rows / 2 : most_host_rows;  // their RAM is scarcer
+    return std::max(plan_.step_rows, plan_.shares_host_memory ? 0 : std::min(chunk_rows, most));
   }
 
   // The choices of the largest chunk, and the inputs, inner values and results of the CPU's share.
@@ -361,7 +368,21 @@ MemoryPlan make_device_plan(const ModelNeeds& model, const Machine& machine, con
     throw PlanError("--max-context and --prefill must be at least 1");
   }
   Planner packed(model, machine, settings, false);
-  return packed.needs_file_reads() ? Planner(model, machine, settings, true).take() : packed.take();
+  const bool reads_files = packed.needs_file_reads();
+  MemoryPlan plan = reads_files ? Planner(model, machine, settings, true).take() : packed.take();
+  if (!settings.may_double_chunk || plan.placement != Placement::tiered || plan.shares_host_memory ||
+      plan.largest_chunk_rows() < settings.chunk_rows) {
+    return plan;
+  }
+
+  // Every chunk streams the uncached experts once. A longer one borrows more slots, whose experts need room in RAM.
+  ModelNeeds with_inputs = model;
+  with_inputs.host_bytes += settings.chunk_rows * model.host_bytes_per_chunk_row;
+  const Settings longer = with_chunk_rows(settings, 2 * settings.chunk_rows);
+  Planner doubled(with_inputs, machine, longer, reads_files);
+  if (doubled.needs_file_reads() && !reads_files) return plan;
+  MemoryPlan candidate = doubled.take();
+  return candidate.largest_chunk_rows() > settings.chunk_rows ? candidate : plan;
 }
 
 uint64_t least_arena_bytes(const ModelNeeds& model, const Settings& settings, const MemoryPlan& first) {
@@ -371,7 +392,7 @@ uint64_t least_arena_bytes(const ModelNeeds& model, const Settings& settings, co
 ArenaPlan shrink_arena(const ModelNeeds& model, const Settings& settings, const MemoryPlan& first,
                        uint64_t arena_bytes) {
   if (arena_bytes >= first.arena_bytes) return first;
-  return Planner(model, {}, settings, first).shrink_arena(arena_bytes);
+  return Planner(model, {}, with_chunk_rows(settings, first.largest_chunk_rows()), first).shrink_arena(arena_bytes);
 }
 
 MemoryPlan make_plan(const ModelNeeds& model, const Machine& machine, const Settings& settings) {

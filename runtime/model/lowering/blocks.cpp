@@ -84,6 +84,11 @@ Value mix(ProgramBuilder& b, const Mixture& mixture, const LayerContext& context
 
   const Value router_logits = b.matmul(x, mixture.router);
   const Value shared_weight = mixture.shared_gate ? b.matmul(x, mixture.shared_gate) : Value{};
+  if (wiring.host_choices != nullptr && context.next_mixture != nullptr) {
+    const Weight& router = context.next_mixture->router;
+    if (const Value guesses = on_host(STRATA_TYPE_F32, rows, router.rows, wiring.host_guesses(context.index)))
+      b.program.add(strata_op_matmul{.x = x, .weight = b.weight(router), .out = guesses});
+  }
   const Routing routing = b.route(router_logits, mixture.experts_used);
   if (wiring.host_choices != nullptr) {
     float* host_logits = wiring.host_logits(context.index);

@@ -15,6 +15,8 @@ struct ExpertWiring {
   void* host_x = nullptr;
   void* host_results = nullptr;
   std::function<float*(uint32_t layer)> host_logits;  // needed with host_choices
+  // Likewise. For the logits of the next layer's router on this layer's input, from which the host guesses its choices.
+  std::function<float*(uint32_t layer)> host_guesses;
 };
 
 // What a layer needs beside its weights and the residual.
@@ -25,6 +27,7 @@ struct LayerContext {
   uint32_t index = 0;              // for ExpertWiring::places
   Value ngrams = STRATA_NO_VALUE;  // the rows of the table, still in its format
   std::byte* journals = nullptr;   // if set, delta nets leave their state alone and write their updates there
+  const Mixture* next_mixture = nullptr;
 };
 
 // Positions below this see every block of sparse attention, so a program for them need not select any.

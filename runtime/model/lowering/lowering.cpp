@@ -41,8 +41,9 @@ sdk::Program Lowering::trunk(const Batch& batch, const ExpertWiring& experts, co
                                                 config.streams, batch.has_images ? 1 : config.embedding_scale)
                                      : b.floats(batch.rows, config.residual_width(), entering);
   for (uint32_t layer = 0; layer < model_.span.count; ++layer) {
-    const LayerContext context{config, layout_.layers[layer], experts, layer, ngrams, outputs.journals};
     const bool is_last = layer + 1 == model_.span.count;
+    const Mixture* next = is_last ? nullptr : std::get_if<Mixture>(&model_.layers[layer + 1].network);
+    const LayerContext context{config, layout_.layers[layer], experts, layer, ngrams, outputs.journals, next};
     residual = add_layer(b, model_.layers[layer], context, residual, is_last ? outputs.residual : nullptr);
   }
   if (outputs.head.best != nullptr) add_head(b, model_.output_reader, residual, outputs.head);

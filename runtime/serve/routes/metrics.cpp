@@ -63,10 +63,13 @@ void add_tier_metrics(MetricsPage& page, const engine::ExpertUses& uses, const e
            tiers.file_read_bytes);
   page.add_by("guess", "expert_reads_ahead_total", "Experts read from the files before their layer chose.",
               {{"right", tiers.right_guesses}, {"wrong", tiers.guessed_reads - tiers.right_guesses}});
+  page.add_by("guess", "expert_prefetches_total", "Experts copied to the device before their layer chose.",
+              {{"right", tiers.right_prefetches}, {"wrong", tiers.prefetches - tiers.right_prefetches}});
   page.add_by("source", "ram_moves_total", "Experts taken into RAM, from a read that was needed anyway or their own.",
               {{"stage", tiers.ram_moves_from_stage}, {"file", tiers.ram_moves_from_file}});
   page.add_by("reason", "expert_link_bytes_total", "Expert bytes copied between the host and the device.",
               {{"miss", tiers.fetched_bytes},
+               {"guess", tiers.prefetched_bytes},
                {"prompt", tiers.streamed_bytes},
                {"promotion", tiers.promoted_bytes},
                {"write_back", tiers.written_back_bytes}});

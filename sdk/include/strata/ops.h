@@ -375,7 +375,7 @@ typedef struct strata_expert_place {
   void* up;   /* weight [F, E] */
   void* down; /* weight [E, F] */
   /* NULL, or pinned memory from which `experts` first fetches the matrices to the addresses above, where they
-   * stay. Each lies as far behind `source` as its place lies behind `gate`. */
+   * stay. Each lies as far behind `source` as its place lies behind `gate`. Since 1.1 it may be device memory. */
   const void* source;
   uint32_t wave; /* the launch that computes it, or STRATA_WAVE_HOST */
   uint32_t reserved[3];

@@ -1,0 +1,115 @@
+#include "runtime/experts/vram/prefetcher.hpp"
+
+#include <algorithm>
+#include <thread>
+#include "runtime/platform/cleanup.hpp"
+#include "runtime/platform/stopwatch.hpp"
+
+namespace strata::experts {
+
+Prefetcher::Prefetcher(const TierParts& parts, const Exchange& exchange)
+    : catalog_(parts.catalog),
+      cache_(parts.cache),
+      host_(parts.host),
+      vram_(parts.vram),
+      counters_(parts.counters),
+      exchange_(exchange),
+      record_(parts.catalog.plan().experts.experts_per_row),
+      courier_(parts.vram.device()) {}
+
+double Prefetcher::copy_seconds(ExpertId expert) const {
+  return static_cast<double>(catalog_.sizes(expert).slot_bytes) / counters_.link_bytes_per_second;
+}
+
+void Prefetcher::receive() {
+  for (const auto [index, rank] : absent_) record_.add_guess(rank, exchange_.rows_of(index) > 0);
+  absent_.clear();
+  if (std::exchange(is_batch_new_, false)) await_chosen();
+  enter_arrived();
+}
+
+// Waits a little, since whatever fetches the expert instead would wait behind its copy too.
+void Prefetcher::await_chosen() {
+  const uint32_t per_layer = catalog_.plan().experts.experts_per_layer;
+  uint32_t needed = 0;
+  for (uint32_t i = 0; i < moves_.size(); ++i) {
+    if (exchange_.rows_of(moves_[i].expert % per_layer) == 0) continue;
+    needed = i + 1;
+    ++counters_.right_prefetches;
+  }
+  const double patience_seconds = copy_seconds(moves_.front().expert);
+  const Stopwatch watch;
+  while (courier_.arrived() < needed && watch.seconds() < patience_seconds) std::this_thread::yield();
+}
+
+void Prefetcher::enter_arrived() {
+  brought_.clear();
+  for (const uint32_t arrived = moves_.empty() ? 0 : courier_.arrived(); entered_ < arrived; ++entered_) {
+    const auto [expert, slot] = moves_[entered_];
+    if (cache_.directory.is_in(Tier::vram, expert)) {
+      cache_.directory.give_back(Tier::vram, slot);
+    } else {
+      cache_.directory.put(Tier::vram, expert, slot);
+      brought_.push_back(expert);
+    }
+  }
+}
+
+bool Prefetcher::has_brought(ExpertId expert) const { return std::ranges::count(brought_, expert) > 0; }
+
+bool Prefetcher::is_bringing(ExpertId expert) const {
+  return std::ranges::count(std::span(moves_).subspan(entered_), expert, &Move::expert) > 0;
+}
+
+void Prefetcher::send(ExpertId first, std::span<const Exchange::Guess> guesses, Gap gap) {
+  const auto not_before = Courier::Clock::now() + std::chrono::duration_cast<Courier::Clock::duration>(
+                                                      std::chrono::duration<double>(gap.begins_in_seconds));
+  Directory& directory = cache_.directory;
+  for (const Exchange::Guess& guess : guesses) {
+    const uint32_t ram_slot = directory.slot(Tier::ram, first + guess.index);
+    if (ram_slot == none || directory.is_in(Tier::vram, first + guess.index)) continue;
+    if (host_.slots().device_address(ram_slot) != nullptr) absent_.push_back(guess);
+  }
+
+  if (!courier_.is_idle()) return;
+  enter_arrived();
+  if (entered_ < moves_.size()) return;  // a copy has failed, which `finish` reports
+  if (!moves_.empty()) record_.add_batch(moves_.size(), copy_seconds(moves_.front().expert), courier_.batch_seconds());
+  moves_.clear();
+  copies_.clear();
+  entered_ = 0;
+
+  const memory::ExpertShapes& shapes = catalog_.plan().experts;
+  const uint32_t layers_left = (shapes.total_experts() - first) / shapes.experts_per_layer;
+  const uint32_t count = std::min(record_.count_within(gap.seconds, copy_seconds(first)), Courier::most_copies);
+  for (const auto [index, rank] : absent_) {
+    if (moves_.size() == count) break;
+    const ExpertId expert = first + index;
+    if (!record_.trusts(rank)) continue;
+    const uint32_t slot = cache_.policy.take_cache_slot(catalog_.class_of(expert), any_heat);
+    if (slot == none) break;
+    directory.hold(expert, layers_left);
+    moves_.push_back({expert, slot});
+    const uint64_t bytes = catalog_.sizes(expert).slot_bytes;
+    copies_.push_back({vram_.address(slot), {host_.slots().address(directory.slot(Tier::ram, expert)), bytes}});
+    counters_.prefetched_bytes += bytes;
+    ++counters_.prefetches;
+  }
+  is_batch_new_ = !moves_.empty();
+  if (is_batch_new_) courier_.send(copies_, not_before);
+}
+
+void Prefetcher::finish() {
+  courier_.wait();
+  enter_arrived();
+}
+
+void Prefetcher::abandon() noexcept {
+  ignoring_failure([&] { courier_.wait(); });
+  absent_.clear();
+  moves_.clear();
+  is_batch_new_ = false;
+  entered_ = 0;
+}
+
+}  // namespace strata::experts

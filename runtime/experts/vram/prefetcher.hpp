@@ -1,0 +1,66 @@
+// Brings guessed experts into the cache while a decode step's dense work leaves the link idle.
+#pragma once
+
+#include <span>
+#include <vector>
+#include "runtime/experts/dispatch/exchange.hpp"
+#include "runtime/experts/vram/courier.hpp"
+#include "runtime/experts/vram/device_tier.hpp"
+#include "runtime/experts/vram/prefetch_record.hpp"
+
+namespace strata::experts {
+
+// An expert's slot is taken until its copy has arrived, and nothing depends on when that is: a late expert is missed
+// like any other. In a decode step:
+//   begin_step; in each layer receive, then send; finish
+class Prefetcher {
+ public:
+  // The time for which the link will be idle.
+  struct Gap {
+    double begins_in_seconds;
+    double seconds;
+  };
+
+  // The references must outlive it.
+  Prefetcher(const TierParts& parts, const Exchange& exchange);
+
+  void begin_step() { record_.begin_step(); }
+  // Once the exchange has read a layer's choices. Enters what has arrived in the directory.
+  void receive();
+  // Whether the latest `receive` did that for the expert.
+  [[nodiscard]] bool has_brought(ExpertId expert) const;
+  [[nodiscard]] bool is_bringing(ExpertId expert) const;
+  // For the next layer, which begins with `first`.
+  void send(ExpertId first, std::span<const Exchange::Guess> guesses, Gap gap);
+  void finish();
+  // After a failure, before the tiers recover.
+  void abandon() noexcept;
+
+ private:
+  struct Move {
+    ExpertId expert;
+    uint32_t slot;
+  };
+
+  [[nodiscard]] double copy_seconds(ExpertId expert) const;
+  void await_chosen();
+  void enter_arrived();
+
+  const Catalog& catalog_;
+  ExpertCache& cache_;
+  HostTier& host_;
+  DeviceTier& vram_;
+  Counters& counters_;
+  const Exchange& exchange_;
+  PrefetchRecord record_;
+
+  std::vector<Exchange::Guess> absent_;  // the guesses for the coming layer that only RAM had
+  std::vector<Move> moves_;              // the courier's latest batch
+  bool is_batch_new_ = false;            // it is for the coming layer
+  uint32_t entered_ = 0;                 // of those moves
+  std::vector<ExpertId> brought_;
+  std::vector<Courier::Copy> copies_;
+  Courier courier_;
+};
+
+}  // namespace strata::experts
