@@ -6,54 +6,10 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <vector>
-
-#include "plugins/gpu/driver/library.hpp"
-
-// cuda.h turns a name into that of its current version, such as cuMemAlloc_v2.
-#define STRATA_SPELLING(function) #function
-#define STRATA_CUDA(function) library.find<decltype(function)>(STRATA_SPELLING(function))
+#include "plugins/cuda/library.hpp"
 
 namespace strata::gpu::vendor {
 namespace {
-
-const Library& driver_library() {
-  static const Library library({"nvcuda.dll", "libcuda.so.1"}, driver_remedy);
-  return library;
-}
-
-// nvcc gives an anonymous namespace a name with a hash in it, and Clang does not.
-std::string without_hashes(std::string mangled) {
-  constexpr std::string_view mark = "_GLOBAL__N__";
-  for (size_t at = mangled.find(mark); at != std::string::npos; at = mangled.find(mark)) {
-    const size_t length_start = mangled.find_last_not_of("0123456789", at - 1) + 1;
-    mangled.replace(length_start, at - length_start + std::stoul(mangled.substr(length_start)), "12_GLOBAL__N_1");
-  }
-  return mangled;
-}
-
-Status find_function(Function* found, Module code, const std::string& wanted, size_t argument_bytes) {
-  const Library& library = driver_library();
-  unsigned count = 0;
-  STRATA_CUDA(cuModuleGetFunctionCount)(&count, reinterpret_cast<CUmodule>(code));
-  std::vector<CUfunction> functions(count);
-  STRATA_CUDA(cuModuleEnumerateFunctions)(functions.data(), count, reinterpret_cast<CUmodule>(code));
-  for (CUfunction listed : functions) {
-    const char* spelling = "";
-    STRATA_CUDA(cuFuncGetName)(&spelling, listed);
-    if (without_hashes(spelling) != without_hashes(wanted)) continue;
-    CUfunction function = nullptr;
-    size_t offset = 0;
-    size_t bytes = 0;
-    Status status =
-        STRATA_CUDA(cuModuleGetFunction)(&function, reinterpret_cast<CUmodule>(code), spelling);  // which loads it
-    if (status == CUDA_SUCCESS) status = STRATA_CUDA(cuFuncGetParamInfo)(function, 0, &offset, &bytes);
-    if (status == CUDA_SUCCESS && bytes != argument_bytes) status = CUDA_ERROR_INVALID_IMAGE;  // the compilers disagree
-    if (status == CUDA_SUCCESS) *found = reinterpret_cast<Function>(function);
-    return status;
-  }
-  return function_not_found;
-}
 
 Status get_properties(Properties* properties, int index) {
   const Library& library = driver_library();
@@ -81,29 +37,49 @@ Status get_properties(Properties* properties, int index) {
   return STRATA_CUDA(cuDeviceTotalMem)(&properties->totalGlobalMem, device);
 }
 
-// Each device's primary context is retained once, and stays.
+// A device's primary context takes some hundred MiB of it, so it lives only while the device is open.
 class Contexts {
  public:
   explicit Contexts(const Library& library)
       : get_(STRATA_CUDA(cuDeviceGet)),
         retain_(STRATA_CUDA(cuDevicePrimaryCtxRetain)),
+        release_(STRATA_CUDA(cuDevicePrimaryCtxRelease)),
         set_(STRATA_CUDA(cuCtxSetCurrent)) {}
+
+  Status retain(int index) {
+    const std::lock_guard lock(mutex_);
+    Retained& retained = by_index_[index];
+    CUresult status = get_(&retained.device, index);
+    if (status == CUDA_SUCCESS) status = retain_(&retained.context, retained.device);
+    if (status == CUDA_SUCCESS) ++retained.count;
+    return status;
+  }
+
+  void release(int index) {
+    const std::lock_guard lock(mutex_);
+    Retained& retained = by_index_[index];
+    if (--retained.count == 0) forget_kernels(retained.device);
+    release_(retained.device);
+  }
 
   Status make_current(int index) {
     const std::lock_guard lock(mutex_);
-    CUcontext& context = by_index_[index];
-    CUdevice device{};
-    CUresult status = context == nullptr ? get_(&device, index) : CUDA_SUCCESS;
-    if (context == nullptr && status == CUDA_SUCCESS) status = retain_(&context, device);
-    return status == CUDA_SUCCESS ? set_(context) : status;
+    return set_(by_index_[index].context);
   }
 
  private:
+  struct Retained {
+    CUdevice device{};
+    CUcontext context = nullptr;
+    uint32_t count = 0;
+  };
+
   decltype(cuDeviceGet)* get_;
   decltype(cuDevicePrimaryCtxRetain)* retain_;
+  decltype(cuDevicePrimaryCtxRelease)* release_;
   decltype(cuCtxSetCurrent)* set_;
   std::mutex mutex_;
-  std::map<int, CUcontext> by_index_;
+  std::map<int, Retained> by_index_;
 };
 
 Driver load_driver() {
@@ -137,7 +113,10 @@ Driver load_driver() {
   library.bind(api.LaunchKernel, "cuLaunchKernel");
   api.GetDeviceProperties = get_properties;
   api.find_function = find_function;
-  api.SetDevice = [contexts = std::make_shared<Contexts>(library)](int index) { return contexts->make_current(index); };
+  const auto contexts = std::make_shared<Contexts>(library);
+  api.retain_context = [contexts](int index) { return contexts->retain(index); };
+  api.release_context = [contexts](int index) { contexts->release(index); };
+  api.SetDevice = [contexts](int index) { return contexts->make_current(index); };
   api.GetErrorString = [describe = STRATA_CUDA(cuGetErrorString)](Status status) {
     const char* text = nullptr;
     describe(static_cast<CUresult>(status), &text);
@@ -172,6 +151,11 @@ Driver load_driver() {
 }
 
 }  // namespace
+
+const Library& driver_library() {
+  static const Library library({"nvcuda.dll", "libcuda.so.1"}, driver_remedy);
+  return library;
+}
 
 const Driver& driver() {
   static const Driver loaded = load_driver();

@@ -1,4 +1,5 @@
-// The host's side of the vendor header, over the driver alone.
+// The host's side of the vendor header. It calls the driver itself, since CUDA's runtime library cannot be linked for
+// Windows.
 #pragma once
 
 #include "plugins/gpu/driver/api.hpp"
@@ -7,7 +8,7 @@ namespace strata::gpu::vendor {
 
 inline constexpr const char* name = "cuda";
 inline constexpr const char* driver_remedy = "install an NVIDIA driver that supports the CUDA version of this build";
-inline constexpr const char* kernel_remedy = "update the driver; the oldest cards that work are the GTX 16 and RTX 20";
+extern const char* const kernel_remedy;
 inline constexpr bool is_untried = false;
 
 // Throws if the driver lacks it.

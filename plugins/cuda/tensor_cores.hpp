@@ -66,6 +66,12 @@ STRATA_INLINE void multiply_bf16(float (&sums)[4], const TileA& a, const TileB& 
 
 #undef STRATA_FLOAT_MMA
 
+// multiply_f16 on operands that a kernel has put together itself. Lane 4 r + p has columns 2 p and 2 p + 1 in one word,
+// and those 8 further in another: of B's row r, and of A's rows r and r + 8, which alternate.
+STRATA_INLINE void multiply_fragments(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  multiply_f16(sums, {{a[0], a[1], a[2], a[3]}}, {{b[0], b[1]}});
+}
+
 template <int Bytes>
 STRATA_INLINE void start_copy(void* to_shared, const void* from) {
   if constexpr (Bytes == 16) {
@@ -88,6 +94,12 @@ STRATA_INLINE void end_batch() { asm volatile("cp.async.commit_group;" ::: "memo
 template <int Left>
 STRATA_INLINE void finish_batches_but() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Left) : "memory");
+}
+
+STRATA_INLINE uint32_t pair_of_bf16(float low, float high) {
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
 }
 
 STRATA_INLINE uint32_t warp_max(uint32_t value) { return __reduce_max_sync(~0U, value); }

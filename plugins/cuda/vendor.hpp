@@ -7,11 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#ifdef STRATA_GPU_OVER_DRIVER
 #include "plugins/cuda/driver.hpp"
-#else
-#include "plugins/cuda/runtime.hpp"
-#endif
 
 #define STRATA_INLINE __device__ __forceinline__
 #define STRATA_UNROLL _Pragma("unroll")
@@ -22,6 +18,7 @@
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800 && !defined(STRATA_GPU_PORTABLE)
 #define STRATA_GPU_MATRIX_UNITS 1
+#define STRATA_GPU_FRAGMENTS 1
 #include "plugins/cuda/tensor_cores.hpp"
 #endif
 
@@ -60,7 +57,7 @@ STRATA_INLINE float dot2_f16(uint32_t a, uint32_t b, float sum) {
   return sum + from_f16(a) * from_f16(b) + from_f16(a >> 16) * from_f16(b >> 16);
 }
 
-// (pair - offset) * scale on two F16 values; `offset` and `scale` hold their F16 twice.
+// (pair - offset) * scale, each of which holds two F16 values.
 STRATA_INLINE uint32_t shift_and_scale_f16(uint32_t pair, uint32_t offset, uint32_t scale) {
   uint32_t result;
   asm("{.reg .b32 t; sub.f16x2 t, %1, %2; mul.f16x2 %0, t, %3;}" : "=r"(result) : "r"(pair), "r"(offset), "r"(scale));

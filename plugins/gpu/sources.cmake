@@ -16,7 +16,7 @@ endfunction()
 # That cannot compile for Windows. There, DEVICE_ONLY makes it write the kernels alone, and our compiler embeds them in
 # the host's side, which reaches the driver through driver.cpp. OVER_DRIVER asks for that way on any system.
 function(strata_gpu_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "OVER_DRIVER" "COMPILE;DEVICE_ONLY;DRIVER_HEADERS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "OVER_DRIVER" "" "COMPILE;DEVICE_ONLY;DRIVER_HEADERS")
   set(common -std=c++20 -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/sdk/include
     -I${PROJECT_SOURCE_DIR}/sdk/reference/include)
   set(compile ${STRATA_LAUNCHER} ${arg_COMPILE} ${common} "-DSTRATA_GPU_VENDOR_HEADER=<plugins/${name}/vendor.hpp>")
@@ -28,8 +28,6 @@ function(strata_gpu_plugin name)
     set(host_pass ${CMAKE_CXX_COMPILER} ${target_flags} ${driver_flags} ${common} -O2 -w -x cuda --cuda-host-only
       -nocudainc -nocudalib -Xclang -target-sdk-version=12.0 -include plugins/gpu/driver/host_pass.hpp
       "-DSTRATA_GPU_VENDOR_HEADER=<plugins/${name}/driver.hpp>")
-  elseif(arg_OVER_DRIVER)
-    list(APPEND compile -DSTRATA_GPU_OVER_DRIVER)
   endif()
 
   foreach(source IN LISTS STRATA_GPU_SOURCES)

@@ -64,6 +64,8 @@ inline bool has_watchdog(int index) {
 }
 
 inline uint32_t block_shared_bytes(const Properties& /*device*/) { return 64U << 10; }
+inline Status retain_context(int /*index*/) { return hipSuccess; }
+inline void release_context(int /*index*/) {}
 inline void trim_context() {}  // scratch memory is taken on demand
 
 // Always coherent: HIP does not promise that events make writes to the other kind visible, which the ABI does.

@@ -268,6 +268,8 @@ void add_long_cases(Cases& cases) {
   add_attention_case(cases, {{{1, 2300}}, 256}, two_real, STRATA_CACHE_INT8, STRATA_CACHE_INT8, 512);
   add_attention_case(cases, {{{3, 700}, {1, 3}}, 64}, two_real, STRATA_CACHE_F16, STRATA_CACHE_F16, 100);
   add_attention_case(cases, {{{17, 300}}, 64}, two_real, STRATA_CACHE_INT8, STRATA_CACHE_INT8, 64);
+  add_attention_case(cases, {{{1, 70000}}, 256}, {"long-A128x2", 2, 1, 128, 32, false}, STRATA_CACHE_INT8,
+                     STRATA_CACHE_INT8, 0);
   add_attention_case(cases, {{{2, 3000}}, 256}, plain, STRATA_CACHE_F16, STRATA_CACHE_F16, 0);
   add_attention_case(cases, {{{37, 500}}, 64}, plain, STRATA_CACHE_F32, STRATA_CACHE_F32, 0);
 }

@@ -52,7 +52,8 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
   OUTPUT_VARIABLE asan_library OUTPUT_STRIP_TRAILING_WHITESPACE)
-add_simulator(sanitized_simulator -fsanitize=address,undefined -fno-sanitize-recover=all -g1)
+# This one has the kernels that are written for tensor cores, and the other those that AMD cards get.
+add_simulator(sanitized_simulator -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -DSTRATA_GPU_FRAGMENTS)
 set_target_properties(strata_sanitized_simulator_plugin PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # lint it once
 foreach(lanes 32 64)
   add_simulator_test(gpu_kernels_sanitized_in_waves_of_${lanes} sanitized_simulator ${lanes}

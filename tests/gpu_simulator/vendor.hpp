@@ -53,6 +53,8 @@ inline std::string architecture(const Properties& /*device*/) { return "simulate
 inline bool is_integrated(const Properties& /*device*/) { return false; }
 inline bool has_watchdog(int /*index*/) { return false; }
 inline uint32_t block_shared_bytes(const Properties& /*device*/) { return 64U << 10; }
+inline Status retain_context(int /*index*/) { return simulator::Success; }
+inline void release_context(int /*index*/) {}
 inline void trim_context() {}
 inline Status allocate_host(void** address, size_t bytes, bool /*coherent*/) {
   return simulator::Malloc(address, bytes);
@@ -76,10 +78,27 @@ inline float dot2_f16(uint32_t a, uint32_t b, float sum) {
 }
 
 inline uint32_t shift_and_scale_f16(uint32_t pair, uint32_t offset, uint32_t scale) {
-  const auto one = [&](uint32_t bits) -> uint32_t {
-    return to_f16((from_f16(bits) - from_f16(offset)) * from_f16(scale));
+  const auto one = [&](uint32_t shift) -> uint32_t {
+    return to_f16((from_f16(pair >> shift) - from_f16(offset >> shift)) * from_f16(scale >> shift));
   };
-  return one(pair) | one(pair >> 16) << 16;
+  return one(0) | one(16) << 16;
+}
+
+// As PTX lays out mma.m16n8k16.
+inline void multiply_fragments(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  const uint32_t lane = __lane_id() % 32;
+  const uint32_t first_lane = __lane_id() - lane;
+  for (uint32_t half = 0; half < 2; ++half) {
+    const auto b_words = simulator::exchange(b[half]);
+    for (uint32_t row = 0; row < 2; ++row) {
+      const auto a_words = simulator::exchange(a[2 * half + row]);
+      for (uint32_t i = 0; i < 8; ++i) {
+        const uint32_t part = first_lane + i / 2;
+        float& sum = sums[2 * row + i % 2];
+        sum = dot2_f16(a_words[lane / 4 * 4 + part], b_words[(lane % 4 * 2 + i % 2) * 4 + part], sum);
+      }
+    }
+  }
 }
 
 inline float fast_exp(float x) { return std::exp(x); }

@@ -85,7 +85,8 @@ def test_static_and_dynamic_shared_memory_fit_together(kernels_for, architecture
 def test_the_simulator_runs_every_kernel_of_the_ops(kernels_for, test, simulator):
     host_source = "".join(path.read_text() for path in ROOT.glob("plugins/gpu/host/*.cpp"))
     for_timing = re.findall(r"STRATA_KERNEL\(.*?\)\s+(\w+)\(", host_source)  # no op launches these
-    assert sorted(kernels_for("gfx1030").keys() - simulated_launches(test, simulator).keys() - {*for_timing}) == []
+    with_code = {name for name, kernel in kernels_for("gfx1030").items() if kernel.count("v_") > 0}
+    assert sorted(with_code - simulated_launches(test, simulator).keys() - {*for_timing}) == []
 
 
 def test_a_rocm_that_aborts_is_passed_over_with_a_remedy(tmp_path):

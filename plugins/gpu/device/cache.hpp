@@ -91,6 +91,13 @@ struct Plane {
   }
 };
 
+// One half of a word's unsigned bytes as F16, less `middle` and times the two `scales`. The F16 with the bits
+// 0x6400 + n is 1024 + n, so that needs no conversion instruction.
+STRATA_INLINE uint32_t codes_as_f16(uint32_t bytes, uint32_t half, uint32_t middle, uint32_t scales) {
+  return vendor::shift_and_scale_f16(vendor::pick_bytes(bytes, 0x64, half == 0 ? 0x4140 : 0x4342),
+                                     (0x6400 + middle) * 0x10001, scales);
+}
+
 // 16 values of a cell that is not F32, on their way to F16. `fetch` only loads, so that several can be in flight.
 struct CellPiece {
   Words<4> first;
@@ -112,8 +119,7 @@ struct CellPiece {
       store_words(to + 16, second);
       return;
     }
-    // The F16 with the bits 0x6400 + n is 1024 + n, so an unsigned byte needs no conversion instruction.
-    const uint32_t middle = type == STRATA_CACHE_INT8 ? 0x64806480 : 0x64086408;
+    const uint32_t middle = type == STRATA_CACHE_INT8 ? 128 : 8;
     const uint32_t scale = second.at[0] * 0x10001;
     Words<8> halves;
     STRATA_UNROLL
@@ -123,8 +129,8 @@ struct CellPiece {
                                  ? first.at[i] ^ 0x80808080
                                  : vendor::pick_bytes(byte_fields(nibbles, 0, 4), byte_fields(nibbles, 4, 4),
                                                       i % 2 == 0 ? 0x5140 : 0x7362);
-      halves.at[2 * i] = vendor::shift_and_scale_f16(vendor::pick_bytes(bytes, 0x64, 0x4140), middle, scale);
-      halves.at[2 * i + 1] = vendor::shift_and_scale_f16(vendor::pick_bytes(bytes, 0x64, 0x4342), middle, scale);
+      halves.at[2 * i] = codes_as_f16(bytes, 0, middle, scale);
+      halves.at[2 * i + 1] = codes_as_f16(bytes, 1, middle, scale);
     }
     store_words(to, halves);
   }

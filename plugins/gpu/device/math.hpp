@@ -23,8 +23,23 @@ STRATA_INLINE uint16_t to_bf16(float value) {
   return static_cast<uint16_t>((bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC0 : rounded);
 }
 
+STRATA_INLINE uint32_t pair_of_f16(float low, float high) { return to_f16(low) | uint32_t{to_f16(high)} << 16; }
+
+STRATA_INLINE uint32_t pair_of_bf16(float low, float high) {
+#ifdef STRATA_GPU_MATRIX_UNITS
+  return vendor::pair_of_bf16(low, high);
+#else
+  return to_bf16(low) | uint32_t{to_bf16(high)} << 16;
+#endif
+}
+
+STRATA_INLINE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+STRATA_INLINE float4 operator*(float4 a, float b) { return {a.x * b, a.y * b, a.z * b, a.w * b}; }
+STRATA_INLINE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+
 STRATA_INLINE float sigmoid(float x) { return vendor::fast_divide(1.0F, 1.0F + vendor::fast_exp(-x)); }
 STRATA_INLINE float silu(float x) { return x * sigmoid(x); }
+STRATA_INLINE float4 sigmoid(float4 x) { return {sigmoid(x.x), sigmoid(x.y), sigmoid(x.z), sigmoid(x.w)}; }
 STRATA_INLINE float softplus(float x) { return x > 20.0F ? x : log1pf(expf(x)); }
 
 STRATA_INLINE float inverse_rms(float sum_of_squares, uint32_t count, float epsilon) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plugins/gpu/device/math.hpp"
+#include "plugins/gpu/device/words.hpp"
 
 namespace strata::gpu {
 
@@ -27,6 +28,20 @@ struct StreamMix {
     STRATA_UNROLL_BY(4)
     for (uint32_t c = 0; c < streams_count; ++c) sum += sigmoid(gate_input(c)) * normed(token, c, column);
     return sum / static_cast<float>(streams_count);
+  }
+
+  // The same for four columns, of a width that is a multiple of 4.
+  template <uint32_t Count, class GateInputs>
+  [[nodiscard]] STRATA_INLINE float4 four_at(uint32_t token, uint32_t column, GateInputs gate_inputs) const {
+    column = min(column, width - 4);
+    const float* own = streams + size_t{token} * Count * width + column;
+    float4 sum{};
+    STRATA_UNROLL
+    for (uint32_t c = 0; c < Count; ++c) {
+      sum = sum + sigmoid(gate_inputs(c)) * load<float4>(own + c * width) * load<float4>(norm + c * width + column) *
+                      inverse_rms[token * Count + c];
+    }
+    return sum * (1.0F / Count);
   }
 };
 

@@ -4,6 +4,7 @@
 // 16 x 8 dot products, a lane's sums[i] is that of A's row tile_row(i) and B's row tile_column(i).
 #pragma once
 
+#include <type_traits>
 #include "plugins/gpu/device/math.hpp"
 #include "plugins/gpu/device/warp.hpp"
 #include "plugins/gpu/device/words.hpp"
@@ -87,11 +88,8 @@ STRATA_INLINE void multiply_f32(float (&sums)[4], const TileA& a, const TileB& b
 // A copy to shared memory, aligned to its size, that is done for this thread after finish_copies().
 template <int Bytes>
 STRATA_INLINE void start_copy(void* to_shared, const void* from) {
-  if constexpr (Bytes == 16) {
-    store(to_shared, load<uint4>(from));
-  } else {
-    store(to_shared, load<uint2>(from));
-  }
+  using Piece = std::conditional_t<Bytes == 16, uint4, std::conditional_t<Bytes == 8, uint2, uint32_t>>;
+  store(to_shared, load<Piece>(from));
 }
 
 // Copies of 16 bytes, from offset `first` to before `end`.
@@ -120,6 +118,13 @@ template <int Left>
 STRATA_INLINE void finish_batches_but() {}
 
 }  // namespace portable
+
+// Whether there is vendor::multiply_fragments. The host's side must ask its Capacity instead.
+#ifdef STRATA_GPU_FRAGMENTS
+inline constexpr bool has_fragments = true;
+#else
+inline constexpr bool has_fragments = false;
+#endif
 
 #ifdef STRATA_GPU_MATRIX_UNITS
 namespace tiles = vendor;

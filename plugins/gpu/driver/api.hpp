@@ -74,6 +74,9 @@ struct Driver {
   std::function<Status(Function*, Module, const std::string& name, size_t argument_bytes)> find_function;
   std::function<Status(Function, size_t)> allow_shared_bytes;
   std::function<void()> trim_context;
+  // Around all use of a device, where the driver has contexts to count.
+  std::function<Status(int)> retain_context = [](int /*index*/) { return Success; };
+  std::function<void(int)> release_context = [](int /*index*/) {};
 };
 
 // The vendor's folder defines it. Throws sdk::Error if there is no driver.
@@ -93,6 +96,8 @@ inline bool has_watchdog(int index) {
   return driver().GetDeviceProperties(&device, index) == Driver::Success && device.has_watchdog;
 }
 inline uint32_t block_shared_bytes(const Properties& device) { return device.block_shared_bytes; }
+inline Status retain_context(int index) { return driver().retain_context(index); }
+inline void release_context(int index) { driver().release_context(index); }
 inline void trim_context() { driver().trim_context(); }
 inline Status allocate_host(void** address, size_t bytes, bool /*coherent*/) {
   return driver().MallocHost(address, bytes);
@@ -110,6 +115,9 @@ struct LaunchShape {
 // On the current device. `kernel` is its address on the host.
 Status launch_kernel(const void* kernel, const LaunchShape& shape, Stream stream, void* arguments,
                      size_t argument_bytes);
+
+// Before its context ends, which unloads their code.
+void forget_kernels(int device);
 
 // `Blocks` is the language's dim3.
 template <class Arguments, class Blocks>

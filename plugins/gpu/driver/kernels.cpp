@@ -26,7 +26,7 @@ class Kernels {
 
   void add(const void* on_host, const void* image, const char* name) { kernels_[on_host] = {image, name, {}}; }
 
-  // A file's code is loaded when a device first needs it, and stays.
+  // A file's code is loaded when a device first needs it, and stays as long as its context.
   Status prepare(Function* function, const void* on_host, size_t shared_bytes, size_t argument_bytes) {
     int device = 0;
     if (const Status status = driver().GetDevice(&device); status != Driver::Success) return status;
@@ -47,6 +47,12 @@ class Kernels {
     }
     *function = loaded.function;
     return status;
+  }
+
+  void forget(int device) {
+    const std::lock_guard lock(mutex_);
+    for (auto& [on_host, kernel] : kernels_) kernel.by_device.erase(device);
+    std::erase_if(modules_, [&](const auto& module) { return module.first.second == device; });
   }
 
  private:
@@ -75,6 +81,8 @@ Status launch_kernel(const void* kernel, const LaunchShape& shape, Stream stream
   return driver().LaunchKernel(function, shape.blocks_x, shape.blocks_y, shape.blocks_z, shape.threads, 1, 1,
                                static_cast<unsigned>(shape.shared_bytes), stream, &arguments, nullptr);
 }
+
+void forget_kernels(int device) { Kernels::all().forget(device); }
 
 // NOLINTBEGIN(readability-identifier-naming): the compilers' names. Arguments that are not used are left out.
 extern "C" {

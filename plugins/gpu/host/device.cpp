@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <strata/formats.hpp>
 
+#include "plugins/gpu/device/tiles.hpp"
 #include "plugins/gpu/host/status.hpp"
 
 namespace strata::gpu {
@@ -17,10 +18,12 @@ constexpr uint64_t programs_bytes = 272 * mib;
 // A page table entry of 8 bytes for each 4 KiB that is pinned.
 constexpr uint64_t pinned_bytes_per_table_byte = 512;
 
-struct NoArguments {};
+struct Report {
+  uint32_t* has_fragments;
+};
 
-// Loads only on a device that this build has code for.
-STRATA_KERNEL(32, 1) do_nothing(const NoArguments /*arguments*/) {}
+// Loads only on a device that this build has code for. That may be code for an older architecture.
+STRATA_KERNEL(32, 1) report_build(const Report report) { *report.has_fragments = has_fragments ? 1 : 0; }
 
 vendor::Properties properties_of(uint32_t index) {
   vendor::Properties properties{};
@@ -64,6 +67,8 @@ strata_device_info describe_device(uint32_t index) {
   return info;
 }
 
+Device::Context::Context(int index) : index_(index) { check(vendor::retain_context(index), "select the GPU"); }
+
 Device::Device(uint32_t index, std::span<const strata_option> options)
     : index_(static_cast<int>(index)), options_(options) {
   const vendor::Properties properties = properties_of(index);
@@ -71,12 +76,16 @@ Device::Device(uint32_t index, std::span<const strata_option> options)
   block_shared_bytes_ = vendor::block_shared_bytes(properties);
   make_current();
   vendor::trim_context();
-  const vendor::Status status = vendor::launch(do_nothing, dim3{1}, 32, 0, nullptr, NoArguments{});
+  const DeviceMemory reported(*this, sizeof has_fragments_);
+  const vendor::Status status = vendor::launch(report_build, dim3{1}, 32, 0, nullptr, Report{reported.as<uint32_t>()});
   if (!succeeded(status)) {
     throw sdk::Error(STRATA_UNAVAILABLE, std::string(properties.name) + " (" + vendor::architecture(properties) +
                                              ") cannot run this build's kernels: " + describe(status) + "; " +
                                              vendor::kernel_remedy);
   }
+  check(STRATA_GPU_API(MemcpyAsync)(&has_fragments_, reported.as<void>(), sizeof has_fragments_,
+                                    STRATA_GPU_API(MemcpyDefault), nullptr),
+        "copy memory");
   check(STRATA_GPU_API(StreamSynchronize)(nullptr), "run a kernel");
   if (options_.multiprocessors.value_or(multiprocessors_) < multiprocessors_) {
     multiprocessors_ = partition_.emplace(index_, options_.multiprocessors.value_or(0)).multiprocessors();

@@ -26,6 +26,7 @@ class Device {
   [[nodiscard]] uint32_t multiprocessors() const { return multiprocessors_; }
   [[nodiscard]] bool uses_graphs() const { return options_.graphs; }
   [[nodiscard]] uint32_t block_shared_bytes() const { return block_shared_bytes_; }
+  [[nodiscard]] bool has_fragments() const { return has_fragments_ == 1; }
   // The caller owns it.
   [[nodiscard]] vendor::Stream create_stream() const;
 
@@ -36,11 +37,25 @@ class Device {
   void unpin(void* address) const;
 
  private:
+  // Keeps the driver's own state for the device alive.
+  class Context {
+   public:
+    explicit Context(int index);
+    Context(const Context&) = delete;
+    Context& operator=(const Context&) = delete;
+    ~Context() { vendor::release_context(index_); }
+
+   private:
+    int index_;
+  };
+
   int index_;
   DeviceOptions options_;
+  Context context_{index_};
   std::optional<vendor::Partition> partition_;
   uint32_t multiprocessors_ = 0;
   uint32_t block_shared_bytes_ = 0;
+  uint32_t has_fragments_ = 0;
   uint64_t context_bytes_ = 0;
   mutable std::mutex pinning_;
   mutable std::map<void*, uint64_t> pinned_;  // bytes, by address

@@ -3,7 +3,9 @@
 namespace strata::gpu {
 namespace {
 
-Capacity capacity_of(const Device& device) { return {device.multiprocessors(), device.block_shared_bytes()}; }
+Capacity capacity_of(const Device& device) {
+  return {device.multiprocessors(), device.block_shared_bytes(), device.has_fragments()};
+}
 
 vendor::Status launch_all(vendor::Stream stream, const Segment& segment, uint32_t wave) {
   for (const Launch& launch : segment) {

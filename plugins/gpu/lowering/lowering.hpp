@@ -23,10 +23,11 @@ inline constexpr uint32_t step_rows_limit = 16;
 // What every device offers a block.
 inline constexpr uint32_t least_shared_bytes = 64U << 10;
 
-// For grids alone: the workspace must be known without a device.
+// For grids and kernels alone: the workspace must be known without a device.
 struct Capacity {
   uint32_t multiprocessors = 1;
   uint32_t block_shared_bytes = least_shared_bytes;
+  bool has_fragments = false;  // its kernels were compiled with STRATA_GPU_FRAGMENTS
 };
 
 using Launch = std::function<vendor::Status(vendor::Stream stream, uint32_t wave)>;

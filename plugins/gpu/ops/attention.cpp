@@ -1,79 +1,16 @@
 // `attention`. Every query has its own cells, so the heads that share a KV head form the rows of its tiles.
 // A query's cells are split over several blocks when there are few queries; a second kernel joins the splits.
-#include "plugins/gpu/device/cache.hpp"
+#include "plugins/gpu/ops/attention.hpp"
+
 #include "plugins/gpu/device/tiles.hpp"
 #include "plugins/gpu/lowering/ops.hpp"
 
 namespace strata::gpu {
 namespace {
 
-constexpr uint32_t attention_threads = 128;
-constexpr uint32_t tile_heads = 16;
-constexpr uint32_t tile_cells = 32;
 constexpr uint32_t widest_tiled_head = 256;
 constexpr uint32_t widest_attention_head = 512;
 constexpr uint32_t most_splits = 64;
-
-// A split's running softmax: its largest score, and the sum of e^(score - largest).
-struct Softmax {
-  float largest;
-  float mass;
-};
-
-// The cells of one query, as a list.
-struct CellList {
-  const int32_t* blocks;  // null: cells 0 to count - 1
-  uint32_t block_cells;
-  uint32_t listed;  // cells in blocks
-  uint32_t tail_start;
-  uint32_t count;
-
-  STRATA_INLINE uint32_t operator[](uint32_t i) const {
-    if (i >= listed) return tail_start + (i - listed);
-    return static_cast<uint32_t>(blocks[i / block_cells]) * block_cells + i % block_cells;
-  }
-};
-
-struct Attention {
-  const float* query;
-  const float* gate;
-  const int32_t* blocks;
-  Plane keys;
-  Plane values;
-  Sequences sequences;
-  float* partial;      // [rows, heads, splits, width]: the values weighted by e^(score - largest)
-  Softmax* softmaxes;  // [rows, heads, splits]
-  Rows out;
-  uint32_t heads;
-  uint32_t budget;
-  uint32_t block_cells;
-  uint32_t splits;
-  float scale;
-
-  [[nodiscard]] STRATA_INLINE CellList cells_of(const strata_sequence& sequence, uint32_t row) const {
-    const uint32_t length = position_of(sequence, row) + 1;
-    if (blocks == nullptr) return {nullptr, 1, 0, 0, length};
-    const uint32_t listed = min(length / block_cells, budget) * block_cells;
-    return {blocks + size_t{row} * budget, block_cells, listed, length - length % block_cells,
-            listed + length % block_cells};
-  }
-
-  // The list entries of split blockIdx.z: whole tiles, and none in the last splits of a short list.
-  [[nodiscard]] STRATA_INLINE uint2 own_split(const CellList& cells) const {
-    const uint32_t share = ceil_div(cells.count, splits * tile_cells) * tile_cells;
-    return {blockIdx.z * share, min((blockIdx.z + 1) * share, cells.count)};
-  }
-
-  // A warp's group of 32 of a scaled query head, in the keys' basis.
-  [[nodiscard]] STRATA_INLINE float query_at(uint32_t row, uint32_t head, uint32_t i) const {
-    const uint32_t width = keys.head_width;
-    return keys.change_basis(i < width ? scale * query[(size_t{row} * heads + head) * width + i] : 0.0F);
-  }
-
-  [[nodiscard]] STRATA_INLINE size_t split_index(uint32_t row, uint32_t head) const {
-    return (size_t{row} * heads + head) * splits + blockIdx.z;
-  }
-};
 
 // In F32, for any shape: a warp for each head. Grid: (rows, blocks of heads, splits).
 STRATA_KERNEL(attention_threads, 1) attend_exactly(const Attention with) {
@@ -230,10 +167,7 @@ STRATA_KERNEL(attention_threads, 3) attend_in_tiles(const Attention with) {
   __shared__ AttentionTiles tile;
   const uint32_t row = blockIdx.x;
   const uint32_t width = with.keys.head_width;
-  const uint32_t group_heads = with.heads / with.keys.heads;
-  const uint32_t kv_head = blockIdx.y % with.keys.heads;
-  const uint32_t first_head = kv_head * group_heads + blockIdx.y / with.keys.heads * tile_heads;
-  const uint32_t head_count = min((kv_head + 1) * group_heads - first_head, tile_heads);
+  const HeadTile own = with.own_heads();
   const strata_sequence sequence = with.sequences.of_row(row);
   const CellList cells = with.cells_of(sequence, row);
   const uint2 split = with.own_split(cells);
@@ -245,20 +179,20 @@ STRATA_KERNEL(attention_threads, 3) attend_in_tiles(const Attention with) {
     const auto cell_of_tile = [&](uint32_t first) { return cells[min(first + threadIdx.x / 4, split.y - 1)]; };
     CellQuarter quarter;
     uint32_t cell = cell_of_tile(split.x);
-    quarter.fetch(with, with.keys.page_of(sequence, cell), kv_head, cell);
+    quarter.fetch(with, with.keys.page_of(sequence, cell), own.kv_head, cell);
     cell = cell_of_tile(split.x + tile_cells);
     for (uint32_t first = warp_index() * warp_size; first < width; first += attention_threads) {
       STRATA_UNROLL_BY(4)
       for (uint32_t head = 0; head < tile_heads; ++head) {
         const uint32_t i = first + lane_index();
         store(tile.queries + head * AttentionTiles::stride_bytes + 2 * i,
-              to_f16(with.query_at(row, first_head + min(head, head_count - 1), i)));
+              to_f16(with.query_at(row, own.first + min(head, own.count - 1), i)));
       }
     }
     for (uint32_t first = split.x; first < split.y; first += tile_cells) {
       uint8_t* next_page = with.keys.page_of(sequence, cell);
       quarter.store_to(with, tile);
-      if (first + tile_cells < split.y) quarter.fetch(with, next_page, kv_head, cell);
+      if (first + tile_cells < split.y) quarter.fetch(with, next_page, own.kv_head, cell);
       cell = cell_of_tile(first + 2 * tile_cells);
       __syncthreads();
       score_tile(tile, width);
@@ -269,15 +203,15 @@ STRATA_KERNEL(attention_threads, 3) attend_in_tiles(const Attention with) {
       __syncthreads();
     }
   }
-  if (threadIdx.x % 8 == 0 && threadIdx.x / 8 < head_count) {
-    with.softmaxes[with.split_index(row, first_head + threadIdx.x / 8)] = softmax;
+  if (threadIdx.x % 8 == 0 && threadIdx.x / 8 < own.count) {
+    with.softmaxes[with.split_index(row, own.first + threadIdx.x / 8)] = softmax;
   }
   STRATA_UNROLL
   for (uint32_t run = 0; run < widest_tiled_head / 32; ++run) {
     STRATA_UNROLL
     for (uint32_t i = 0; i < 4; i += 2) {
-      if (32 * run >= width || tile_row(i) >= head_count) continue;
-      store(with.partial + with.split_index(row, first_head + tile_row(i)) * width + 32 * run + 8 * warp_index() +
+      if (32 * run >= width || tile_row(i) >= own.count) continue;
+      store(with.partial + with.split_index(row, own.first + tile_row(i)) * width + 32 * run + 8 * warp_index() +
                 tile_column(0),
             float2{sums[run][i], sums[run][i + 1]});
     }
@@ -349,6 +283,8 @@ void lower(Lowering& to, const strata_op_attention& op) {
   if (to.is_exact() || op.keys.type == STRATA_CACHE_F32 || op.values.type == STRATA_CACHE_F32 ||
       width % warp_size != 0 || width > widest_tiled_head) {
     to.launch(attend_exactly, {rows, ceil_div(heads, warps), splits}, attention_threads, with);
+  } else if (attend_in_registers(to, with, {rows, head_tiles, splits})) {
+    if (splits == 1) return;
   } else {
     to.launch(attend_in_tiles, {rows, head_tiles, splits}, attention_threads, with);
   }

@@ -7,9 +7,10 @@
 namespace strata::gpu {
 namespace {
 
-constexpr uint32_t batch_tokens = 16;
+constexpr uint32_t batch_tokens = 8;
 constexpr uint32_t scan_threads = 128;
-constexpr uint32_t scan_rows = scan_threads / row_lanes * rows_per_lane;
+constexpr uint32_t lane_rows = 4;
+constexpr uint32_t scan_rows = scan_threads / row_lanes * lane_rows;
 constexpr uint32_t heads_per_block = 8;  // of the first and the third kernel, a warp each
 
 struct PromptScan : DeltaScan {
@@ -58,27 +59,27 @@ struct alignas(16) ScanBatch {
       tiles::start_copy<16>(&queries[t][column], scan.prepared_head(first + t, key_head) + column);
       tiles::start_copy<16>(&keys[t][column], scan.prepared_head(first + t, shape.key_heads + key_head) + column);
     }
-    const uint32_t t = threadIdx.x / row_lanes;
+    const uint32_t t = threadIdx.x / (scan_rows / 4);
     if (first + t >= end) return;
-    const uint32_t row = threadIdx.x % row_lanes * 4;
+    const uint32_t row = threadIdx.x * 4 % scan_rows;
     tiles::start_copy<16>(&values[t][row], scan.prepared_value(first + t, blockIdx.y) + blockIdx.x * scan_rows + row);
     if (row == 0) tiles::start_copy<8>(&gates[t], scan.gates + size_t{first + t} * shape.value_heads + blockIdx.y);
   }
 };
-static_assert(batch_tokens * row_lanes == scan_threads && 4 * row_lanes == scan_rows);
+static_assert(batch_tokens * scan_rows == 4 * scan_threads);
 
 // Grid: (blocks of state rows, value heads, sequences). One batch arrives while the other is walked.
 template <bool Journals>
-STRATA_KERNEL(scan_threads, 2)
+STRATA_KERNEL(scan_threads, 4)
 scan_tokens(const PromptScan scan) {
   __shared__ ScanBatch batches[2];
   const strata_sequence sequence = scan.sequences.list[blockIdx.z];
   const uint32_t end = sequence.first_row + sequence.row_count;
   batches[0].fill(scan, sequence.first_row, end);
   const uint32_t head = blockIdx.y;
-  const uint32_t local_row = threadIdx.x / row_lanes * rows_per_lane;
+  const uint32_t local_row = threadIdx.x / row_lanes * lane_rows;
   const uint32_t row = blockIdx.x * scan_rows + local_row;
-  StateRows state(scan.heads, sequence, head, row);
+  StateRows<lane_rows, Decay::lazy> state(scan.heads, sequence, head, row);
 
   for (uint32_t first = sequence.first_row, now = 0; first < end; first += batch_tokens, now ^= 1) {
     tiles::finish_copies();
@@ -86,7 +87,7 @@ scan_tokens(const PromptScan scan) {
     batches[now ^ 1].fill(scan, first + batch_tokens, end);
     const ScanBatch& batch = batches[now];
     const uint32_t count = min(end - first, batch_tokens);
-    STRATA_UNROLL_BY(2)
+    STRATA_UNROLL_BY(1)
     for (uint32_t t = 0; t < count; ++t) {
       state.advance<Journals>(first + t, batch.queries[t], batch.keys[t], batch.values[t] + local_row, batch.gates[t],
                               scan.prepared_value(first + t, head) + row);

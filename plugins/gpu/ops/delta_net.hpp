@@ -6,8 +6,6 @@
 
 namespace strata::gpu {
 
-inline constexpr uint32_t rows_per_lane = 2;
-
 struct alignas(8) Gates {
   float decay;
   float strength;
@@ -78,81 +76,100 @@ STRATA_INLINE Gates input_gates(const DeltaScan& scan, uint32_t token, uint32_t 
 
 // ---- The recurrence ----
 
-// A lane's share of two rows of a head's state.
+enum class Decay : uint8_t {
+  eager,  // rounds as `state_commit` does
+  lazy,   // keeps the product of the decays apart from the state, which saves a quarter of the arithmetic
+};
+
+// A lane's share of some rows of a head's state.
+template <uint32_t Count, Decay Kind>
 class StateRows {
  public:
   STRATA_INLINE StateRows(const DeltaHeads& heads, const strata_sequence& sequence, uint32_t head, uint32_t row)
-      : heads_(heads),
-        head_(head),
-        row_(row),
-        rows_{heads.load_state(sequence, head, row), heads.load_state(sequence, head, row + 1)} {}
+      : heads_(heads), head_(head), row_(row) {
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < Count; ++i) rows_[i] = heads.load_state(sequence, head, row + i);
+  }
 
   // Takes in one token. `values` and `out`, which gets S^T q, start at these rows.
   template <bool Journals>
   STRATA_INLINE void advance(uint32_t token, const float* queries, const float* keys, const float* values, Gates gates,
                              float* out) {
+    constexpr float least_factor = 1e-9F;
     const KeyShare key = KeyShare::from_padded(keys);
     const KeyShare query = KeyShare::from_padded(queries);
-    float deltas[rows_per_lane];
-    float results[rows_per_lane];
+    factor_ *= gates.decay;
+    if (Kind == Decay::lazy && !(factor_ > least_factor)) apply_factor();
+    const float inverse_factor = Kind == Decay::lazy ? vendor::fast_divide(1.0F, factor_) : 1.0F;
+
+    float deltas[Count];
+    float results[Count];
     STRATA_UNROLL
-    for (uint32_t i = 0; i < rows_per_lane; ++i) {
-      const float recalled = gates.decay * warp_sum(rows_[i].dot_share(key), row_lanes);
+    for (uint32_t i = 0; i < Count; ++i) {
+      const float recalled = factor_ * warp_sum(rows_[i].dot_share(key), row_lanes);
       deltas[i] = gates.strength * (values[i] - recalled);
     }
     STRATA_UNROLL
-    for (uint32_t i = 0; i < rows_per_lane; ++i) {
-      rows_[i].update(gates.decay, key, deltas[i]);
+    for (uint32_t i = 0; i < Count; ++i) {
+      rows_[i].update(Kind == Decay::lazy ? 1.0F : factor_, key, deltas[i] * inverse_factor);
       results[i] = rows_[i].dot_share(query);
     }
-    scatter_sums<row_lanes>(results, [&](uint32_t i, float result) { out[i] = result; });
-    const uint32_t i = threadIdx.x % row_lanes;
-    if (!Journals || i >= rows_per_lane || row_ + i >= heads_.width()) return;
-    heads_.journal_delta(token, head_)[row_ + i] = i == 0 ? deltas[0] : deltas[1];
-    if (row_ + i == 0) *heads_.journal_decay(token, head_) = gates.decay;
-    if (head_ < heads_.state.key_heads) heads_.journal_key(token, head_)[row_ + i] = keys[row_ + i];
+    if constexpr (Kind == Decay::eager) factor_ = 1;
+    scatter_sums<row_lanes>(results, [&](uint32_t i, float result) { out[i] = factor_ * result; });
+
+    const uint32_t own = threadIdx.x % row_lanes;
+    if (!Journals || own >= Count || row_ + own >= heads_.width()) return;
+    float delta = 0;
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < Count; ++i) delta = i == own ? deltas[i] : delta;
+    heads_.journal_delta(token, head_)[row_ + own] = delta;
+    if (row_ + own == 0) *heads_.journal_decay(token, head_) = gates.decay;
+    if (head_ < heads_.state.key_heads) heads_.journal_key(token, head_)[row_ + own] = keys[row_ + own];
   }
 
-  STRATA_INLINE void store_in(const strata_sequence& sequence) const {
+  STRATA_INLINE void store_in(const strata_sequence& sequence) {
+    if constexpr (Kind == Decay::lazy) apply_factor();
     STRATA_UNROLL
-    for (uint32_t i = 0; i < rows_per_lane; ++i) {
+    for (uint32_t i = 0; i < Count; ++i) {
       if (row_ + i < heads_.width()) rows_[i].store_to(heads_.state_row(sequence, head_, row_ + i), heads_.width());
     }
   }
 
  private:
+  STRATA_INLINE void apply_factor() {
+    STRATA_UNROLL
+    for (KeyShare& row : rows_) {
+      STRATA_UNROLL
+      for (float4& quad : row.quads) quad = quad * factor_;
+    }
+    factor_ = 1;
+  }
+
   const DeltaHeads& heads_;
   uint32_t head_;
   uint32_t row_;
-  KeyShare rows_[rows_per_lane];
+  KeyShare rows_[Count];  // the state, over `factor_`
+  float factor_ = 1;
 };
 
 // ---- The outputs ----
 
 // A warp normalises and gates a head's S^T q.
 STRATA_INLINE void output_head(const DeltaScan& scan, uint32_t token, uint32_t head, const float* recalled) {
-  constexpr uint32_t groups = widest_head / warp_size;
   const uint32_t width = scan.heads.width();
-  float values[groups];
-  float gates[groups];
-  float norms[groups];
-  STRATA_UNROLL
-  for (uint32_t i = 0; i < groups; ++i) {
-    const uint32_t column = min(i * warp_size + lane_index(), width - 1);
-    gates[i] = scan.gate[size_t{token} * scan.out.width + head * width + column];
-    norms[i] = scan.norm[column];
-    values[i] = recalled[column];
-  }
-  float squares = 0;
-  STRATA_UNROLL
-  for (uint32_t i = 0; i < groups; ++i) squares += i * warp_size + lane_index() < width ? values[i] * values[i] : 0.0F;
-  const float scale = inverse_rms(warp_sum(squares), width, scan.epsilon);
-  STRATA_UNROLL
-  for (uint32_t i = 0; i < groups; ++i) {
-    const uint32_t column = i * warp_size + lane_index();
-    const float gate = sigmoid(gates[i]) * (scan.gate_function == STRATA_GATE_SILU ? gates[i] : 1.0F);
-    scan.out.put(token, head * width + column, values[i] * scale * norms[i] * gate, column < width);
-  }
+  const uint32_t column = 4 * lane_index();
+  const uint32_t count = width - min(column, width);
+  const auto four_of = [&](const float* row) {
+    if (width == widest_head) return load<float4>(row + column);
+    const auto at = [&](uint32_t i) { return i < count ? row[column + i] : 0.0F; };
+    return float4{at(0), at(1), at(2), at(3)};
+  };
+  const float4 gates = four_of(scan.gate + size_t{token} * scan.out.width + head * width);
+  const float4 norms = four_of(scan.norm);
+  const float4 values = four_of(recalled);
+  const float scale = inverse_rms(warp_sum(dot(values, values, 0)), width, scan.epsilon);
+  const float4 gated = values * scale * norms * sigmoid(gates);
+  scan.out.put(token, head * width + column, scan.gate_function == STRATA_GATE_SILU ? gated * gates : gated, count);
 }
 
 // ---- Lowering ----

@@ -38,10 +38,9 @@ STRATA_INLINE void list_shared_tiles(const Grouping& with) {
 constexpr uint32_t place_lanes = 8;
 constexpr uint32_t place_words = sizeof(strata_expert_place) / sizeof(uint64_t);
 
-// One block, for all waves. The order of tiles and of pairs varies, but no result depends on it.
+// For all waves. The order of tiles and of pairs varies, but no result depends on it.
 // Shared: for each expert its pairs' count, and later its next free slot; then the list of chosen experts.
-STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
-  if (with.wave != 0) return;
+STRATA_INLINE void list_tiles(const Grouping& with) {
   const uint32_t ticket = with.mailbox.ticket();
   auto* of_expert = reinterpret_cast<uint32_t*>(vendor::dynamic_shared());
   uint32_t* chosen = of_expert + with.expert_count;
@@ -99,7 +98,7 @@ STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
   if (threadIdx.x == 0) {
     const HostShare share = found.slots == with.pairs ? host_share_ready : host_share_pending;
     with.host_marks[with.pairs] = found.has_places ? share : host_share_lost;
-    *with.groups.counts = {found.front_tiles, found.back_tiles};
+    *with.groups.counts = {found.front_tiles, found.back_tiles, 0};
   }
   STRATA_UNROLL_BY(1)
   for (uint32_t i = found.front_tiles + threadIdx.x; i < tile_end - found.back_tiles; i += grouping_threads) {
@@ -114,10 +113,24 @@ STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
   }
 }
 
-// Grid: (tiles, the three matrices).
-STRATA_KERNEL(grouping_threads, 1) fetch_experts(const ExpertProducts with) {
-  const ExpertTile tile = with.groups.tiles[blockIdx.x];
-  if (tile.source == nullptr || tile.wave != with.wave) return;
+STRATA_INLINE void list_wave(const ExpertGroups& groups, uint32_t wave) {
+  __shared__ uint32_t count;
+  if (threadIdx.x == 0) count = 0;
+  __syncthreads();
+  for (uint32_t i = threadIdx.x; i < groups.counts->cached; i += grouping_threads) {
+    if (groups.tiles[i].wave == wave) groups.wave_tiles[atomicAdd(&count, 1U)] = i;
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) groups.counts->in_wave = count;
+}
+
+// One block.
+STRATA_KERNEL(grouping_threads, 1) group_pairs(const Grouping with) {
+  if (with.wave == 0) list_tiles(with);
+  if (with.groups.wave_tiles != nullptr) list_wave(with.groups, with.wave);
+}
+
+STRATA_INLINE void fetch_matrix(const ExpertProducts& with, const ExpertTile& tile) {
   uint8_t* matrix = blockIdx.y == 0 ? tile.gate : (blockIdx.y == 1 ? tile.up : tile.down);
   const auto bytes_of = [](const Matrix& shape) { return size_t{shape.rows} * shape.row_bytes; };
   const size_t gate_bytes = bytes_of(with.gate_up);
@@ -127,6 +140,14 @@ STRATA_KERNEL(grouping_threads, 1) fetch_experts(const ExpertProducts with) {
              blockIdx.y == 0 ? gate_bytes : (blockIdx.y == 1 ? up_bytes : down_bytes));
 }
 
+// Grid: (shares of the wave's tiles, the three matrices).
+STRATA_KERNEL(grouping_threads, 1) fetch_experts(const ExpertProducts with) {
+  for (uint32_t i = blockIdx.x; i < with.groups.counts->in_wave; i += gridDim.x) {
+    const ExpertTile tile = with.groups.tiles[with.groups.wave_tiles[i]];
+    if (tile.source != nullptr) fetch_matrix(with, tile);
+  }
+}
+
 // Fills in the groups of both.
 void group_by_expert(Lowering& to, const strata_op_experts& op, uint32_t tile_pairs, ExpertProducts& routed,
                      ExpertProducts& shared, const ExpertTile& shared_tile) {
@@ -134,8 +155,12 @@ void group_by_expert(Lowering& to, const strata_op_experts& op, uint32_t tile_pa
   const strata_value& choices = to.value(op.choices);
   const uint32_t pairs = choices.rows * choices.columns;
   const uint32_t tile_limit = std::min(pairs, op.expert_count + pairs / tile_pairs);
-  routed.groups = {to.scratch<ExpertTile>(tile_limit), to.scratch<uint32_t>(pairs), tile_limit, choices.columns,
-                   to.scratch<TileCounts>(1)};
+  routed.groups = {to.scratch<ExpertTile>(tile_limit),
+                   to.scratch<uint32_t>(pairs),
+                   tile_limit,
+                   choices.columns,
+                   to.scratch<TileCounts>(1),
+                   tile_pairs == tile_tokens ? to.scratch<uint32_t>(tile_limit) : nullptr};
   const uint32_t shared_tiles = ceil_div(shared_tile.count, tile_pairs);
   shared.groups = {to.scratch<ExpertTile>(shared_tiles), to.scratch<uint32_t>(shared_tile.count), shared_tiles, 1};
   to.launch(group_pairs, {1}, grouping_threads,
@@ -204,7 +229,7 @@ void lower_experts(Lowering& to, const strata_op_experts& op, ExpertProducts sha
       rounds_inputs(to, experts) && rows > step_rows_limit && join != nullptr && join->results == op.results;
   experts.results = to.output_as(op.results, is_narrowed ? Form::bf16 : Form::plain);
   if (tile_pairs != 0) return multiply_experts_by_rows(to, experts, shared, std::min(rows, tile_pairs));
-  to.launch(fetch_experts, {experts.groups.tile_limit, 3}, grouping_threads, experts);
+  to.launch(fetch_experts, {experts.groups.wave_shares(), 3}, grouping_threads, experts);
   multiply_gate_and_up(to, op, experts);
   multiply_in_tiles(to, {.job = TileJob::expert_down,
                          .weight = experts.down,

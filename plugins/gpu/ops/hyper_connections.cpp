@@ -103,14 +103,19 @@ std::pair<Projection, Projection> project_streams(Lowering& to, const StreamRead
   const float inverse_count = 1.0F / static_cast<float>(read.mix.count);
   const bool is_appended = read.inject.rows == 0 || read.inject.type == read.down.type;
   const Form form = tiled_input_form(to, read.down);
-  const Rows normed = normalise(to, read, {form, is_appended ? form : input_form(to, read.inject, read.tokens)});
+  const bool is_fused = can_normalise_and_inject(read);
+  const Rows normed = is_fused
+                          ? to.scratch_rows(read.tokens, read.down.width, form)
+                          : normalise(to, read, {form, is_appended ? form : input_form(to, read.inject, read.tokens)});
+  const Projection injected = is_fused ? normalise_and_inject(to, read, normed) : Projection{};
 
   // Few rows and a long width: a split for each stream gives the device enough blocks.
   const uint32_t splits = read.mix.width % warp_size == 0 ? read.mix.count : 1;
-  const Matrix appended = is_appended ? read.inject : Matrix{};
+  const Matrix appended = is_appended && !is_fused ? read.inject : Matrix{};
   const Rows sums = to.scratch_rows(size_t{read.tokens} * splits, read.down.rows + appended.rows, Form::plain);
   multiply_in_tiles(to, {TileJob::dense, read.down, appended, normed, sums, read.tokens, splits});
   const Projection down{sums.f32, splits, sums.width, inverse_count};
+  if (is_fused) return {down, injected};
   if (is_appended) {
     return {down, {sums.f32 != nullptr ? sums.f32 + read.down.rows : nullptr, splits, sums.width, inverse_count}};
   }
@@ -136,7 +141,7 @@ void mix_by_product(Lowering& to, const StreamRead& read, const Rows& low) {
 
 void read_streams_in_tiles(Lowering& to, const StreamRead& read) {
   const auto [down, inject] = project_streams(to, read);
-  const bool mixes_in_tiles = read.mix.count == 4;
+  const bool mixes_in_tiles = read.mix.count == 4 && read.mix.width % 4 == 0;
   const Form form = mixes_in_tiles ? tiled_input_form(to, read.up) : input_form(to, read.up, read.tokens);
   const Rows low = activate(to, read, down, inject, form);
   if (!mixes_in_tiles) return mix_by_product(to, read, low);

@@ -69,6 +69,10 @@ struct StreamRead {
   float epsilon;
 };
 
+// For a prompt: writes `normed`, and returns the projection by `inject`.
+bool can_normalise_and_inject(const StreamRead& read);
+Projection normalise_and_inject(Lowering& to, const StreamRead& read, const Rows& normed);
+
 // Two launches each, for a decode step. False, with nothing launched, for other shapes and formats.
 bool read_streams_with_q8(Lowering& to, const StreamRead& read);
 bool read_streams_of_step(Lowering& to, const StreamRead& read);

@@ -43,10 +43,11 @@ struct ExpertTile {
   uint32_t fetched_blocks[2];
 };
 
-// A decode step's tiles: those that are on the device lead the list, and those to fetch end it.
 struct TileCounts {
+  // A decode step's tiles: those that are on the device lead the list, and those to fetch end it.
   uint32_t cached;
   uint32_t fetched;
+  uint32_t in_wave;  // of a prompt's
 };
 
 struct ExpertGroups {
@@ -55,6 +56,10 @@ struct ExpertGroups {
   uint32_t tile_limit;
   uint32_t choices_per_row;
   TileCounts* counts;
+  uint32_t* wave_tiles;  // [tile_limit]: the indices of those of the running wave. Null in a decode step
+
+  // Blocks take turns with those, since a block for each possible tile would mostly start only to end.
+  [[nodiscard]] uint32_t wave_shares() const { return std::min(tile_limit, 128U); }
 };
 
 // hidden and results have a row per pair. The matrices give shapes alone.
@@ -66,7 +71,6 @@ struct ExpertProducts {
   Rows x;
   Rows hidden;
   Rows results;
-  uint32_t wave;
 };
 
 // For a decode step, with quantised weights and activations, in tiles of at most this many pairs (0: too wide).
@@ -101,7 +105,6 @@ struct TiledProduct {
   ExpertGroups groups;
   StreamMix mix;
   uint32_t interleaved_rows = 1;  // of `weight`, a power of two: so many share the address of the first
-  uint32_t wave;
 };
 
 Form tiled_input_form(const Lowering& to, const Matrix& weight);

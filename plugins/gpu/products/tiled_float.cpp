@@ -11,16 +11,17 @@ STRATA_INLINE void multiply_stage(const TileWork& work, const uint8_t* weights, 
                                   uint32_t stride_bytes, TileSums& sums, Multiply multiply) {
   STRATA_UNROLL_BY(1)
   for (uint32_t at = 0; at < bytes; at += 32) {
-    TileA a[2];
-    a[0].load(weights + first_weight_of_run(0) * stride_bytes + at, stride_bytes);
-    a[1].load(weights + first_weight_of_run(1) * stride_bytes + at, stride_bytes);
+    TileA a[weight_runs];
+    STRATA_UNROLL
+    for (uint32_t m = 0; m < weight_runs; ++m)
+      a[m].load(weights + first_weight_of_run(m) * stride_bytes + at, stride_bytes);
     STRATA_UNROLL
     for (uint32_t run = 0; run < token_runs; ++run) {
       if (work.ends_before(run)) continue;
       TileB b;
       b.load(x + first_token_of_run(run) * stride_bytes + at, stride_bytes);
-      multiply(sums[0][run], a[0], b);
-      multiply(sums[1][run], a[1], b);
+      STRATA_UNROLL
+      for (uint32_t m = 0; m < weight_runs; ++m) multiply(sums[m][run], a[m], b);
     }
   }
 }
@@ -40,7 +41,7 @@ struct HalfCore {
     const uint32_t piece = threadIdx.x % 4;
     const auto begin_stage = [&](Stage& stage, uint32_t column) {
       STRATA_UNROLL
-      for (uint32_t row = threadIdx.x / 4, i = 0; i < 2; ++i, row += tile_threads / 4) {
+      for (uint32_t row = threadIdx.x / 4, i = 0; i < 4 * tile_weights / tile_threads; ++i, row += tile_threads / 4) {
         const uint32_t at = row * stage_stride_bytes + 16 * piece;
         tiles::start_copy<16>(stage.weights + at, work.weight_row(row) + 2 * column + 16 * piece);
         if (row < work.token_count) tiles::start_copy<16>(stage.x + at, x + work.x_start(row) + column + 8 * piece);

@@ -97,7 +97,10 @@ bool launch_unpacked(Lowering& to, const TiledProduct& product, FormatList<Forma
 bool launch_unpacked_tiles(Lowering& to, const TiledProduct& product) {
   constexpr uint32_t fewest_tokens = 4 * tile_tokens;
   constexpr size_t most_weights = size_t{1} << 26;  // which bounds the workspace that it takes
-  if (product.job != TileJob::dense || product.appended.rows != 0 || product.tokens < fewest_tokens ||
+  // A tile's rows must be whole runs.
+  const bool has_runs =
+      product.job == TileJob::dense || (product.job == TileJob::stream_mix && product.mix.width % warp_size == 0);
+  if (!has_runs || product.appended.rows != 0 || product.tokens < fewest_tokens ||
       size_t{product.weight.rows} * product.weight.width > most_weights) {
     return false;
   }

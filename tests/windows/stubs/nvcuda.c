@@ -19,6 +19,8 @@ static int answer(void) {
   return 0;
 }
 
+static _Atomic int retained_contexts;
+
 #define GIVE(name, type, value) \
   int name(type* result) { return *result = (value), answer(); }
 #define ACCEPT(name) \
@@ -27,14 +29,17 @@ static int answer(void) {
 /* NOLINTBEGIN(readability-identifier-naming) */
 /* clang-format off */
 GIVE(cuDriverGetVersion, int, 13000) GIVE(cuDeviceGetCount, int, 1) GIVE(cuDeviceGet, int, 0) GIVE(cuCtxGetDevice, int, 0)
-GIVE(cuDeviceTotalMem_v2, size_t, 12ULL << 30) GIVE(cuDevicePrimaryCtxRetain, void*, kernels)
+GIVE(cuDeviceTotalMem_v2, size_t, 12ULL << 30)
 GIVE(cuStreamCreate, void*, kernels) GIVE(cuEventCreate, void*, kernels) GIVE(cuModuleLoadData, void*, kernels)
 GIVE(cuGraphInstantiateWithFlags, void*, kernels) GIVE(cuModuleGetFunctionCount, unsigned, kernel_count)
-ACCEPT(cuCtxSetCurrent) ACCEPT(cuCtxSetLimit) ACCEPT(cuMemHostRegister_v2) ACCEPT(cuMemHostUnregister)
+ACCEPT(cuCtxSetLimit) ACCEPT(cuMemHostRegister_v2) ACCEPT(cuMemHostUnregister)
 ACCEPT(cuStreamDestroy_v2) ACCEPT(cuStreamSynchronize) ACCEPT(cuStreamWaitEvent) ACCEPT(cuStreamBeginCapture_v2)
 ACCEPT(cuEventDestroy_v2) ACCEPT(cuEventSynchronize) ACCEPT(cuEventRecord) ACCEPT(cuGraphDestroy)
 ACCEPT(cuGraphExecDestroy) ACCEPT(cuLaunchKernel) ACCEPT(cuFuncSetAttribute)
 
+int cuDevicePrimaryCtxRetain(void** context) { return *context = kernels, ++retained_contexts, answer(); }
+int cuDevicePrimaryCtxRelease_v2(void) { return --retained_contexts, answer(); }
+int cuCtxSetCurrent(void) { return retained_contexts > 0 ? answer() : 709; }
 int cuGraphLaunch(void) { return holds_graph = 1, 0; }
 int cuStreamQuery(void) { return holds_graph = 0; }
 int cuStreamEndCapture(void* stream, void** graph) { return *graph = kernels, answer(); }
