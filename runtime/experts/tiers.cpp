@@ -279,7 +279,7 @@ void Tiers::run_step(backend::Queue& queue, const backend::Executable& program, 
 void Tiers::run_chunk(backend::Queue& queue, const backend::Executable& program, uint32_t rows, LayerRange layers,
                       std::span<std::byte> ring, const LayerHook& between_layers) {
   std::optional<Drivers>& drivers = state_->drivers;
-  if (!drivers) return run_segments(queue, program, between_layers);
+  if (!drivers) return run_segments(queue, program, layers.count > 0 ? post_segment(1) : 1, between_layers);
   state_->check_pass(program, true, layers);
   require(rows > 0 && rows <= plan().largest_chunk_rows() && !ring.empty(), "a chunk runs without its loan");
   drivers->decode.invalidate_survey();

@@ -109,7 +109,7 @@ void KvCache::upload_tables() {
     auto* table = reinterpret_cast<std::byte**>(table_staging_.data() + slot * table_bytes_);
     for (const uint32_t page : pages_[slot]) *table++ = page_address(page);
   }
-  queue_.copy(memory_ + layout_.state_bytes, table_staging_.data(), table_staging_.size());
+  queue_.copy(page_table(0), table_staging_.data(), table_staging_.size());
 }
 
 std::byte* KvCache::state(Slot slot) const {
@@ -120,6 +120,14 @@ std::byte* KvCache::state(Slot slot) const {
 std::byte* KvCache::page_address(uint32_t page) const {
   const uint32_t first_on_host = arena_.plan().max_kv_pages;
   return page < first_on_host ? arena_.kv_page(page) : host_pages_.data() + (page - first_on_host) * layout_.page_bytes;
+}
+
+std::vector<uint32_t> KvCache::pages_in_ram(Slot slot) const {
+  std::vector<uint32_t> indices;
+  for (uint32_t index = 0; index < pages_[slot].size(); ++index) {
+    if (pages_[slot][index] >= arena_.plan().max_kv_pages) indices.push_back(index);
+  }
+  return indices;
 }
 
 uint32_t KvCache::pages_of_states(size_t sequences) const {
@@ -137,7 +145,7 @@ strata_sequence KvCache::describe(Slot slot, uint32_t first_row, uint32_t rows, 
           .row_count = rows,
           .first_position = first_position,
           .state = state(slot),
-          .pages = reinterpret_cast<void* const*>(memory_ + layout_.state_bytes + slot * table_bytes_)};
+          .pages = reinterpret_cast<void* const*>(page_table(slot))};
 }
 
 }  // namespace strata::kv_cache

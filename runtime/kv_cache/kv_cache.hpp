@@ -54,6 +54,9 @@ class KvCache {
   [[nodiscard]] std::byte* state(Slot slot) const;
   [[nodiscard]] std::byte* last_residual(Slot slot) const { return state(slot) + layout_.last_residual_offset_bytes; }
   [[nodiscard]] std::byte* page(Slot slot, size_t index) const { return page_address(pages_[slot][index]); }
+  // The indices of those that lie past the arena's last.
+  [[nodiscard]] std::vector<uint32_t> pages_in_ram(Slot slot) const;
+  [[nodiscard]] std::byte* page_table(Slot slot) const { return memory_ + layout_.state_bytes + slot * table_bytes_; }
   [[nodiscard]] strata_sequence describe(Slot slot, uint32_t first_row, uint32_t rows, uint32_t first_position) const;
 
  private:

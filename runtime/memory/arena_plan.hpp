@@ -13,6 +13,9 @@ namespace strata::memory {
 
 inline constexpr uint64_t arena_alignment = 256;
 
+// With fewer rows, a chunk reads less of the KV pages in RAM than a mirror of them would.
+inline constexpr uint32_t least_mirroring_rows = 512;
+
 // Offsets in the arena.
 struct ByteRange {
   uint64_t begin = 0;

@@ -24,6 +24,8 @@ constexpr double draft_acceptance = 0.7;
 // How near the engine comes to the speeds of its parts. These depend on its code, not on the hardware.
 constexpr double further_row_cost = 0.07;    // what a further row adds to the dense kernels' time, besides its products
 constexpr double miss_efficiency = 0.9;      // a layer's few misses do not split evenly between the link and the CPU
+constexpr double prefetch_efficiency = 0.7;  // of the link during the dense kernels, in right guesses
+constexpr double guessed_share = 0.5;        // of the misses, at most
 constexpr double prefill_efficiency = 0.55;  // the products' share of a chunk's computing time
 constexpr double hand_off_seconds = 15e-6;   // the host's turn in a layer
 constexpr double drafted_vocabulary_share = 0.4;
@@ -70,8 +72,10 @@ void add_stage_to_step(DecodeForecast& step, const MemoryPlan& plan, const Workl
     return all_bytes * std::min(chosen_share(plan.experts) * std::pow(rows, exponent), 1.0);
   };
   const double device_speed = speeds.device_bytes_per_second;
-  step.dense_seconds += static_cast<double>(work.step_bytes) / device_speed * (1 + further_row_cost * (rows - 1)) +
-                        (rows - 1) * operations_per_row(plan, work) / speeds.device_operations_per_second;
+  const double dense_seconds =
+      static_cast<double>(work.step_bytes) / device_speed * (1 + further_row_cost * (rows - 1)) +
+      (rows - 1) * operations_per_row(plan, work) / speeds.device_operations_per_second;
+  step.dense_seconds += dense_seconds;
   step.draft_seconds += (rows - 1) * static_cast<double>(work.draft_bytes) / device_speed;
   step.ssd_seconds += miss_rate(1 - share_of_experts(plan, ssd_bytes_at(plan, short_context))) *
                       expert_bytes(missed_experts_exponent) / speeds.ssd_bytes_per_second;
@@ -84,9 +88,14 @@ void add_stage_to_step(DecodeForecast& step, const MemoryPlan& plan, const Workl
   }
   const double misses = miss_rate(share_of_experts(plan, cache_bytes_at(plan, short_context) + plan.helper_bytes));
   step.hit_rate -= misses * share_of_stages;
-  step.expert_seconds += overlapped(computing_seconds, misses * expert_bytes(missed_experts_exponent) /
-                                                           miss_bytes_per_second(plan, speeds)) +
-                         static_cast<double>(plan.experts.layers.size()) * hand_off_seconds;
+  const double missed_bytes = misses * expert_bytes(missed_experts_exponent);
+  const double prefetched_bytes =
+      plan.maps_experts
+          ? 0
+          : std::min(prefetch_efficiency * dense_seconds * speeds.link_bytes_per_second, guessed_share * missed_bytes);
+  step.expert_seconds +=
+      overlapped(computing_seconds, (missed_bytes - prefetched_bytes) / miss_bytes_per_second(plan, speeds)) +
+      static_cast<double>(plan.experts.layers.size()) * hand_off_seconds;
 }
 
 // The chunk ends at `tokens`. Its loan is taken as the largest chunk's, in proportion.

@@ -46,7 +46,8 @@ struct ModelNeeds {
   uint64_t host_bytes = 0;   // RAM outside the tiers: row cache, pinned buffers, checkpoints, swapped-out conversations
   uint64_t host_bytes_per_chunk_row = 0;  // for each beyond Settings::chunk_rows
 
-  uint64_t page_bytes = 0;  // one KV page, for all layers; a multiple of 256
+  uint64_t page_bytes = 0;        // one KV page, for all layers; a multiple of 256
+  uint64_t layer_page_bytes = 0;  // what a chunk borrows for each page in RAM, to mirror one layer
   uint32_t page_tokens = 1;
   std::vector<KvAlternative> smaller_kv;
   // What several sequences could use together. The KV cache may grow past max_context towards it, as far as room is

@@ -34,7 +34,8 @@ def screenshot(seed):
 
 def seconds_to_first_token(port, word, png):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + base64.b64encode(png).decode()}}
-    body = json.dumps({"messages": [{"role": "user", "content": [word, image]}], "max_tokens": 1})
+    content = [{"type": "text", "text": word}, image]
+    body = json.dumps({"messages": [{"role": "user", "content": content}], "max_tokens": 1})
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=900)
     start = time.perf_counter()
     connection.request("POST", "/v1/chat/completions", body)

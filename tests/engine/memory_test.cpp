@@ -79,6 +79,28 @@ TEST_CASE("the promised context is reached however the memory is squeezed", "[wa
   }
 }
 
+TEST_CASE("a long chunk mirrors the KV pages in RAM, wherever the experts are") {
+  Options options = options_for(ModelFixture(GENERATE("tiny-qwen4exp", "tiny-qwen35")));
+  options.max_context = 1536;
+  options.memory.chunk_rows = 600;
+  options.memory.device_cap_bytes = 4 * memory::gib;
+  if (GENERATE(false, true)) options.memory.expert_cache_slots = 8;
+  const Tokens tokens = words(1210, 1);
+  std::vector<size_t> pieces;
+  Loaded whole(options);
+  const std::vector<float> expected = closing_logits(whole, tokens, pieces);
+
+  options.memory.kv_resident_tokens = 256;
+  Loaded mirrored(options);
+  check_logits(closing_logits(mirrored, tokens, pieces), expected);
+  const auto loan_bytes = [&](Loaded& model) {
+    model.runner.clear(0);
+    model.runner.prefill(0, tokens, UINT32_MAX, {});
+    return model.runner.last_stage().arena().loan_bytes();
+  };
+  CHECK(loan_bytes(mirrored) > loan_bytes(whole));
+}
+
 TEST_CASE("each smaller KV format is coarser, but far from wrong") {
   const ModelFixture fixture = plain_fixture();
   double finer_rms = 0;

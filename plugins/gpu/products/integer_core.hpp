@@ -147,7 +147,8 @@ struct IntegerCore {
     const uint32_t first_place = place_of_token(first_token_of_run(0) + tile_column(0));
     STRATA_UNROLL
     for (uint32_t run = 0; run < token_runs; run += 2) {
-      if (work.ends_before(run)) continue;
+      // The first runs always exist, but AMD's compiler spills registers if it knows that.
+      if ((run > 0 || !has_fragments) && work.ends_before(run)) continue;
       const auto steps = load<float4>(&stage.x_scales[0][g][first_place + 16 * run]);
       float4 totals{};
       if constexpr (parts == 1 && Format::has_bias)

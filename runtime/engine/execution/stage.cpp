@@ -4,6 +4,7 @@
 #include <cmath>
 #include <future>
 #include <stdexcept>
+#include "runtime/kv_cache/page_mirror.hpp"
 
 namespace strata::engine {
 namespace {
@@ -134,9 +135,10 @@ void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next, const e
   queue_.synchronize();
   sequences_.resize(feed.slot, feed.length());
   const LoanLayout layout = load_plan_->loan_layout(device_.plugin(), feed.rows, feed.length());
-  const std::span<std::byte> lent = arena_.lend(tiers_.plan().loan_bytes(feed.rows, layout.total_bytes));
+  const size_t mirror_bytes = room_to_mirror(feed, layout.total_bytes);
+  const std::span<std::byte> lent = arena_.lend(tiers_.plan().loan_bytes(feed.rows, layout.total_bytes + mirror_bytes));
   const std::span<std::byte> ring = lent.first(tiers_.plan().ring_bytes(feed.rows));
-  const std::span<std::byte> loan = lent.subspan(ring.size());
+  const std::span<std::byte> loan = lent.subspan(ring.size() + mirror_bytes);
   const model::Batch batch{.rows = feed.rows,
                            .position_limit = feed.length(),
                            .inputs = &loan[layout.inputs],
@@ -151,13 +153,31 @@ void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next, const e
   if (gathering.valid()) gathering.get();
   if (next) gathering = gather(*next, chunk_inputs_[1]);
   upload_inputs({&feed, 1}, chunk_inputs_[0].data(), &loan[layout.inputs]);
-  tiers_.run_chunk(queue_, program, feed.rows, expert_layers(), ring, between_layers);
+  if (mirror_bytes == 0) {
+    tiers_.run_chunk(queue_, program, feed.rows, expert_layers(), ring, between_layers);
+  } else {
+    kv_cache::PageMirror mirror(sequences_, feed.slot, feed.first_position(), lent.subspan(ring.size(), mirror_bytes));
+    mirror.enter_next_layer();
+    tiers_.run_chunk(queue_, program, feed.rows, expert_layers(), ring, [&](double done_share) {
+      if (between_layers) between_layers(done_share);
+      mirror.enter_next_layer();
+    });
+    mirror.finish();
+  }
   if (next) {
     gathering.get();
     std::swap(chunk_inputs_[0], chunk_inputs_[1]);
     gathered_keys_ = prefix_keys(next->tokens, next->media);
     gathered_rows_ = next->rows;
   }
+}
+
+// 0 if a mirror of the pages in RAM does not pay, or does not fit the plan.
+size_t Stage::room_to_mirror(const Feed& feed, size_t workspace_bytes) const {
+  if (feed.rows < memory::least_mirroring_rows || tiers_.plan().shares_host_memory) return 0;
+  const size_t bytes = kv_cache::PageMirror::bytes_for(load_plan_->layout, sequences_.pages_in_ram(feed.slot).size());
+  const uint64_t room_bytes = std::min(arena_.plan().max_loan_bytes, arena_.plan().arena_bytes - arena_.kv_bytes());
+  return tiers_.plan().loan_bytes(feed.rows, workspace_bytes + bytes) <= room_bytes ? bytes : 0;
 }
 
 void Stage::upload_inputs(std::span<const Feed> feeds, std::byte* packed, std::byte* to) {

@@ -97,6 +97,7 @@ class Stage {
   [[nodiscard]] Scores& scores() const { return *scores_.as<Scores>(); }
   [[nodiscard]] model::HeadOutputs head_outputs() const;
   [[nodiscard]] experts::LayerRange expert_layers() const;
+  [[nodiscard]] size_t room_to_mirror(const Feed& feed, size_t workspace_bytes) const;
   void upload_inputs(std::span<const Feed> feeds, std::byte* packed, std::byte* to);
   void commit(std::span<const Feed> feeds, std::span<const uint32_t> kept);
   std::span<float> download_logits(uint32_t first_row, uint32_t rows);

@@ -187,6 +187,7 @@ memory::ModelNeeds StageLoadPlan::needs(const backend::Plugin& plugin, const mem
       .host_bytes = host_bytes(machine.host_available_bytes),
       .host_bytes_per_chunk_row = 2 * most_input_bytes(1024, 1) / 1024,
       .page_bytes = layout.page_bytes,
+      .layer_page_bytes = layout.layer_page_bytes,
       .page_tokens = model::page_tokens,
       .smaller_kv = whole.is_exact() ? std::vector<memory::KvAlternative>{} : smaller_kv(model, layout.page_bytes),
       .shared_tokens = model::page_tokens * (whole.slot_count * model::pages_for(whole.max_context) +

@@ -6,10 +6,11 @@
 
 namespace strata::experts {
 
-void run_segments(backend::Queue& queue, const backend::Executable& program, const LayerHook& between_layers) {
+void run_segments(backend::Queue& queue, const backend::Executable& program, uint32_t segments_per_layer,
+                  const LayerHook& between_layers) {
   try {
     for (uint32_t segment = 0; segment < program.segment_count(); ++segment) {
-      if (between_layers && segment > 0) {
+      if (between_layers && segment > 0 && segment % segments_per_layer == 0 && segment + 1 < program.segment_count()) {
         queue.synchronize();
         between_layers(static_cast<double>(segment) / program.segment_count());
       }

@@ -8,7 +8,8 @@
 namespace strata::experts {
 
 // Runs a chunk whose experts, if it has any, all stay where they are. Waits for the queue.
-void run_segments(backend::Queue& queue, const backend::Executable& program, const LayerHook& between_layers);
+void run_segments(backend::Queue& queue, const backend::Executable& program, uint32_t segments_per_layer,
+                  const LayerHook& between_layers);
 
 // In each layer the cached experts are wave 0, and the others stream through the ring, one wave per bay. While the
 // device runs a layer's dense part, the link already brings that layer's likeliest experts. Unless the chunk is long,

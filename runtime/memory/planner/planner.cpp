@@ -159,9 +159,17 @@ class Planner {
     return settings_.chunk_rule == ChunkRule::fixed ? top_chunk_rows() : bottom_chunk_rows();
   }
 
+  // Only a chunk that may shrink plans for it, so that it never costs a context.
+  [[nodiscard]] uint64_t mirror_bytes(uint32_t context, uint32_t rows) const {
+    if (rows < least_mirroring_rows || plan_.shares_host_memory || settings_.chunk_rule != ChunkRule::stepped) return 0;
+    const uint64_t pages = (uint64_t{context} + plan_.page_tokens - 1) / plan_.page_tokens;
+    const uint64_t in_ram = std::min<uint64_t>(left_of(pages, plan_.max_kv_pages), plan_.host_kv_pages);
+    return in_ram == 0 ? 0 : plan_.page_bytes + in_ram * model_.layer_page_bytes;
+  }
+
   [[nodiscard]] uint64_t loan_at(uint32_t context, uint32_t rows) const {
-    return std::max(model_.tower_bytes,
-                    plan_.loan_bytes(rows, model_.chunk_bytes(rows, std::clamp(context, rows, settings_.max_context))));
+    const uint64_t chunk_bytes = model_.chunk_bytes(rows, std::clamp(context, rows, settings_.max_context));
+    return std::max(model_.tower_bytes, plan_.loan_bytes(rows, chunk_bytes + mirror_bytes(context, rows)));
   }
 
   [[nodiscard]] uint32_t pages_at(uint32_t context) const {

@@ -40,6 +40,8 @@ LayerState claim_layer(StateLayout& layout, const Config& config, const Layer& l
       state.block_keys = claim_plane(layout, types.keys == STRATA_CACHE_F32 ? STRATA_CACHE_F32 : STRATA_CACHE_F16, 1,
                                      config.indexer.head_width, page_tokens / indexer.block_tokens);
     }
+    state.page_bytes = layout.page_bytes - state.keys.offset_bytes;
+    layout.layer_page_bytes = std::max(layout.layer_page_bytes, state.page_bytes);
     return state;
   }
   const DeltaConfig& delta = config.delta;

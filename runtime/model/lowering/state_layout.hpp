@@ -43,6 +43,7 @@ struct LayerState {
   strata_cache_plane values{};
   Ring index_ring;
   strata_cache_plane block_keys{};
+  size_t page_bytes = 0;  // of all its planes, which adjoin from the keys on
 };
 
 struct StateLayout {
@@ -51,8 +52,9 @@ struct StateLayout {
   std::vector<LayerState> layers;
   LayerState draft_layer;
   size_t last_residual_offset_bytes = 0;  // the residual that left the trunk at the latest position
-  size_t state_bytes = 0;                 // of one sequence; a multiple of 256, like the next two
+  size_t state_bytes = 0;                 // of one sequence; a multiple of 256, like the next three
   size_t page_bytes = 0;                  // page_tokens tokens of all layers
+  size_t layer_page_bytes = 0;            // the most that one layer has of those
   size_t journal_bytes = 0;               // a decode step's updates to all delta nets
 };
 
