@@ -89,10 +89,9 @@ void add_stage_to_step(DecodeForecast& step, const MemoryPlan& plan, const Workl
   const double misses = miss_rate(share_of_experts(plan, cache_bytes_at(plan, short_context) + plan.helper_bytes));
   step.hit_rate -= misses * share_of_stages;
   const double missed_bytes = misses * expert_bytes(missed_experts_exponent);
+  const double copy_speed = plan.maps_experts ? 0 : std::min(speeds.link_bytes_per_second, speeds.ram_bytes_per_second);
   const double prefetched_bytes =
-      plan.maps_experts
-          ? 0
-          : std::min(prefetch_efficiency * dense_seconds * speeds.link_bytes_per_second, guessed_share * missed_bytes);
+      std::min(prefetch_efficiency * dense_seconds * copy_speed, guessed_share * missed_bytes);
   step.expert_seconds +=
       overlapped(computing_seconds, (missed_bytes - prefetched_bytes) / miss_bytes_per_second(plan, speeds)) +
       static_cast<double>(plan.experts.layers.size()) * hand_off_seconds;

@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint32_t most_threads = 768;
 constexpr uint32_t most_inject_rows = 4;
-constexpr uint32_t batch_tokens = 3;                   // whose loads are in flight together
+constexpr uint32_t tokens_in_flight = 3;               // whose loads are in flight together
 constexpr uint32_t token_sums = 1 + most_inject_rows;  // of the squares, then with each row of `inject`
 
 struct NormAndInject {
@@ -19,7 +19,7 @@ struct NormAndInject {
 
 // Grid: (streams, blocks that take turns with the batches of tokens). A thread for every four columns.
 STRATA_KERNEL(most_threads, 1) normalise_batches(const NormAndInject with) {
-  __shared__ float of_warp[2][batch_tokens * token_sums][most_threads / warp_size + 1];
+  __shared__ float of_warp[2][tokens_in_flight * token_sums][most_threads / warp_size + 1];
   const StreamRead& read = with.read;
   const Matrix& inject = read.inject;
   const uint32_t stream = blockIdx.x;
@@ -36,18 +36,18 @@ STRATA_KERNEL(most_threads, 1) normalise_batches(const NormAndInject with) {
     });
   }
 
-  for (uint32_t first = blockIdx.y * batch_tokens, now = 0; first < read.tokens;
-       first += gridDim.y * batch_tokens, now ^= 1) {
-    float4 x[batch_tokens];
+  for (uint32_t first = blockIdx.y * tokens_in_flight, now = 0; first < read.tokens;
+       first += gridDim.y * tokens_in_flight, now ^= 1) {
+    float4 x[tokens_in_flight];
     STRATA_UNROLL
-    for (uint32_t t = 0; t < batch_tokens; ++t)
+    for (uint32_t t = 0; t < tokens_in_flight; ++t)
       x[t] = read.source.at<float4>(min(first + t, read.tokens - 1), stream, column);
-    if (const uint32_t next = first + gridDim.y * batch_tokens + lane_index() % 8;
-        lane_index() % 8 < batch_tokens && next < read.tokens)
+    if (const uint32_t next = first + gridDim.y * tokens_in_flight + lane_index() % 8;
+        lane_index() % 8 < tokens_in_flight && next < read.tokens)
       vendor::prefetch(read.source.streams + size_t{next} * with.normed.width + wide_column);
-    float sums[batch_tokens * token_sums];
+    float sums[tokens_in_flight * token_sums];
     STRATA_UNROLL
-    for (uint32_t i = 0; i < batch_tokens * token_sums; ++i) {
+    for (uint32_t i = 0; i < tokens_in_flight * token_sums; ++i) {
       const float4 own = x[i / token_sums];
       sums[i] =
           is_inside ? dot(own, i % token_sums == 0 ? own : weights[(i - 1) % token_sums % most_inject_rows], 0) : 0.0F;
@@ -59,7 +59,7 @@ STRATA_KERNEL(most_threads, 1) normalise_batches(const NormAndInject with) {
       return warp_sum(lane_index() < warp_count() ? of_warp[now][i][lane_index()] : 0.0F);
     };
     STRATA_UNROLL
-    for (uint32_t t = 0; t < batch_tokens; ++t) {
+    for (uint32_t t = 0; t < tokens_in_flight; ++t) {
       const uint32_t token = first + t;
       if (token >= read.tokens) break;
       const float scale = inverse_rms(total(t * token_sums), read.mix.width, read.epsilon);
@@ -85,7 +85,8 @@ bool can_normalise_and_inject(const StreamRead& read) {
 Projection normalise_and_inject(Lowering& to, const StreamRead& read, const Rows& normed) {
   const uint32_t streams = read.mix.count;
   auto* injected = to.scratch<float>(size_t{read.tokens} * streams * read.inject.rows);
-  const uint32_t blocks = std::min(ceil_div(read.tokens, batch_tokens), ceil_div(4 * to.multiprocessors(), streams));
+  const uint32_t blocks =
+      std::min(ceil_div(read.tokens, tokens_in_flight), ceil_div(4 * to.multiprocessors(), streams));
   to.launch(normalise_batches, {streams, blocks}, ceil_div(read.mix.width / 4, warp_size) * warp_size,
             NormAndInject{read, normed, injected});
   return {injected, streams, read.inject.rows, 1.0F / static_cast<float>(streams)};

@@ -19,7 +19,7 @@ static int answer(void) {
   return 0;
 }
 
-static _Atomic int retained_contexts;
+static int retained_contexts; /* devices are opened and closed by one thread at a time */
 
 #define GIVE(name, type, value) \
   int name(type* result) { return *result = (value), answer(); }
