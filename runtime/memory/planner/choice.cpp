@@ -18,9 +18,9 @@ std::optional<ModelPlan> plan_if_it_fits(const PlanMaker& make, uint32_t context
   }
 }
 
-// A coding agent's turn on a typical desktop: a tool's result, and the reply to it.
+// A coding agent's turn on a typical desktop: a file that it read, and the reply to it.
 double turn_seconds(const ModelPlan& plan) {
-  constexpr uint32_t prompt_tokens = 1024;
+  constexpr uint32_t prompt_tokens = 4096;
   constexpr double reply_tokens = 256;
   std::vector<Speeds> speeds;
   speeds.reserve(plan.stages.size());
