@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <numeric>
 #include <utility>
 
 #include "runtime/platform/cleanup.hpp"
@@ -108,10 +109,16 @@ class Loader {
     for (uint32_t piece = 0; piece < ram.pieces().size(); ++piece) {
       if (ram.pieces()[piece].first_slot >= ram.slot_count()) pin(piece);
     }
+    std::vector<uint32_t> slots;
+    for (const uint32_t index : pinning_order(static_cast<uint32_t>(ram.pieces().size()))) {
+      const RamSlots::Piece& piece = ram.pieces()[index];
+      if (piece.first_slot >= ram.slot_count()) continue;
+      for (uint32_t i = 0; i < piece.slot_count; ++i) slots.push_back(piece.first_slot + i);
+    }
     std::vector<std::atomic<uint32_t>> filled(ram.pieces().size());
-    parallel_for((ram.slot_count() + slots_per_task - 1) / slots_per_task, threads_, [&](size_t task) {
-      const auto first = static_cast<uint32_t>(task * slots_per_task);
-      for (uint32_t slot = first; slot < std::min(first + slots_per_task, ram.slot_count()); ++slot) {
+    parallel_for((slots.size() + slots_per_task - 1) / slots_per_task, threads_, [&](size_t task) {
+      const std::span<const uint32_t> rest = std::span(slots).subspan(task * slots_per_task);
+      for (const uint32_t slot : rest.first(std::min<size_t>(slots_per_task, rest.size()))) {
         read(cache_.directory.owner(Tier::ram, slot), ram.address(slot));
         const uint32_t piece = ram.piece_of(slot);
         if (++filled[piece] == ram.pieces()[piece].slot_count) pin(piece);
@@ -135,10 +142,13 @@ class Loader {
     RamSlots& ram = host_.slots();
     uint64_t all_bytes = 0;
     uint64_t pinned_bytes = 0;
-    bool has_left_room = false;
+    uint64_t room_bytes = 0;
     for (auto piece = static_cast<uint32_t>(ram.pieces().size()); piece-- > 0;) {
       const RamSlots::Piece& one = ram.pieces()[piece];
-      if (one.pinning && one.first_slot < ram.slot_count() && !std::exchange(has_left_room, true)) ram.unpin(piece);
+      if (one.pinning && one.first_slot < ram.slot_count() && room_bytes < 256 * memory::mib) {
+        ram.unpin(piece);
+        room_bytes += one.pages.size();
+      }
       all_bytes += one.pages.size();
       if (one.pinning) pinned_bytes += one.pages.size();
     }
@@ -146,17 +156,27 @@ class Loader {
                                  (all_bytes - pinned_bytes) / memory::mib, all_bytes / memory::mib, pinning_failure_));
   }
 
+  // Where any are pinned, only those: the others cross at the speed of a copy in RAM.
+  [[nodiscard]] std::vector<uint32_t> slots_for_the_link() const {
+    std::vector<uint32_t> slots(host_.slots().slot_count());
+    std::iota(slots.begin(), slots.end(), 0U);
+    const auto is_unpinned = [&](uint32_t slot) { return host_.slots().device_address(slot) == nullptr; };
+    if (!std::ranges::all_of(slots, is_unpinned)) std::erase_if(slots, is_unpinned);
+    return slots;
+  }
+
   // With the memory that experts will come from, into the arena while it is still empty.
   void measure_link() {
     constexpr uint32_t copies = 24;
+    const std::vector<uint32_t> slots = slots_for_the_link();
     const auto copy_some = [&] {
       uint64_t bytes = 0;
       Stopwatch watch;
       for (uint32_t i = 0; i < copies; ++i) {
         uint32_t slot = plan_.reads_files ? host_.slots().stage_slot(0) : none;
         ExpertId expert = 0;
-        if (host_.slots().slot_count() > 0) {
-          slot = i * host_.slots().slot_count() / copies;
+        if (!slots.empty()) {
+          slot = slots[i * slots.size() / copies];
           expert = cache_.directory.owner(Tier::ram, slot);
         }
         host_.upload(vram_.uploads(), expert, slot, start_);

@@ -58,6 +58,6 @@ def vocabulary_with_images(plain=make_model.vocabulary):
 if __name__ == "__main__":
     make_model.vocabulary = vocabulary_with_images
     make_model.main()
-    keys = {"general.architecture": "clip", "clip.projector_type": "qwen3vl_merger"}
+    keys = {"general.architecture": "clip", "clip.projector_type": "qwen3vl_merger", "clip.has_vision_encoder": True}
     keys |= {f"clip.vision.{name}": value for name, value in KEYS.items()}
     make_model.write(Path(sys.argv[1]).with_name("mmproj.gguf"), keys, tower_tensors(), None)

@@ -1,5 +1,6 @@
 #include "runtime/experts/cache/directory.hpp"
 #include "runtime/experts/ram/guess_record.hpp"
+#include "runtime/experts/ram/ram_slots.hpp"
 #include "tests/experts/rig.hpp"
 #include "tests/support/catch.hpp"
 
@@ -458,6 +459,21 @@ TEST_CASE("a helper that fails costs one window") {
   }
   CHECK(failures > 0);
   CHECK(failures < 30);
+}
+
+TEST_CASE("wherever pinning stops, neighbouring pieces have their share of it") {
+  constexpr uint32_t piece_count = 375;
+  constexpr uint32_t pieces_per_layer = 8;
+  const std::vector<uint32_t> order = experts::pinning_order(piece_count);
+  std::vector<bool> is_pinned(piece_count);
+  for (uint32_t count = 1; count <= piece_count; ++count) {
+    REQUIRE_FALSE(is_pinned.at(order.at(count - 1)));
+    is_pinned[order[count - 1]] = true;
+    for (uint32_t first = 0; first + pieces_per_layer <= piece_count; first += pieces_per_layer) {
+      const auto pinned = std::count(is_pinned.begin() + first, is_pinned.begin() + first + pieces_per_layer, true);
+      REQUIRE(static_cast<double>(pinned) == Approx(1.0 * pieces_per_layer * count / piece_count).margin(1.5));
+    }
+  }
 }
 
 TEST_CASE("failed pinning is a notice") {

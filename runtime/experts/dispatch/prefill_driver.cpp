@@ -176,9 +176,11 @@ std::vector<ExpertId> PrefillDriver::place_present(uint32_t layer) {
 void PrefillDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& absent) {
   const ExpertId first = catalog_.first_of(layer);
   const uint32_t size_class = plan_.class_of_layer[layer];
-  std::vector<std::pair<uint32_t, ExpertId>> by_rows;
+  constexpr uint32_t bounce_cost = 4;                  // in direct copies
+  std::vector<std::pair<uint32_t, ExpertId>> by_rows;  // for each copy that they would save
   for (const ExpertId expert : absent) {
-    if (cache_.directory.host_has(expert)) by_rows.emplace_back(exchange_.rows_of(expert - first), expert);
+    if (!cache_.directory.host_has(expert)) continue;
+    by_rows.emplace_back(exchange_.rows_of(expert - first) * (ring_.bounces(expert) ? 1 : bounce_cost), expert);
   }
   std::sort(by_rows.begin(), by_rows.end());
 
@@ -188,7 +190,8 @@ void PrefillDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& ab
   double copies = all;
   double cpu_seconds = 0;
   std::vector<bool> on_cpu(plan_.experts.experts_per_layer);
-  for (const auto& [rows, expert] : by_rows) {
+  for (const auto& [rank, expert] : by_rows) {
+    const uint32_t rows = exchange_.rows_of(expert - first);
     cpu_seconds += worker_.expected_seconds(size_class, rows);
     if (pcie_fraction_ ? copies - 0.5 < *pcie_fraction_ * all
                        : cpu_seconds > (copies - 1) * copy_seconds * cpu_time_share_)
@@ -200,6 +203,8 @@ void PrefillDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& ab
     counters_.prompt.on_cpu += rows;
   }
   std::erase_if(absent, [&](ExpertId expert) { return on_cpu[expert - first]; });
+  // Bouncing keeps the CPU busy, so it is done first, and the direct copies run beside the CPU's share.
+  std::stable_partition(absent.begin(), absent.end(), [&](ExpertId expert) { return ring_.bounces(expert); });
 }
 
 // What passes through the ring can stay at no cost to the link, in place of the layer's colder experts. Those are

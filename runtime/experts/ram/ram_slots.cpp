@@ -1,12 +1,22 @@
 #include "runtime/experts/ram/ram_slots.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
 #include <strata/formats.hpp>
 
 namespace strata::experts {
 
+std::vector<uint32_t> pinning_order(uint32_t piece_count) {
+  std::vector<uint32_t> order(piece_count);
+  std::iota(order.begin(), order.end(), 0U);
+  std::ranges::sort(order, {}, [](uint32_t piece) { return std::fmod(piece * std::numbers::phi, 1.0); });
+  return order;
+}
+
 RamSlots::RamSlots(const memory::MemoryPlan& plan) {
-  constexpr uint64_t piece_bytes = 256 * memory::mib;
+  constexpr uint64_t piece_bytes = 128 * memory::mib;
   struct Run {
     uint32_t slot_count;
     uint64_t slot_bytes;

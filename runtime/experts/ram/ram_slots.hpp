@@ -10,6 +10,10 @@
 
 namespace strata::experts {
 
+// The pieces, in an order whose every beginning is spread evenly over them. So wherever the system's limit ends the
+// pinning, each layer has experts for the link as well as for the CPU.
+std::vector<uint32_t> pinning_order(uint32_t piece_count);
+
 class RamSlots {
  public:
   // Adjacent slots that are pinned together. One copy may span several of them, but no two pieces.

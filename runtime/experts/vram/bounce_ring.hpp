@@ -2,6 +2,7 @@
 // takes one thread, and blocks it.
 #pragma once
 
+#include <atomic>
 #include <vector>
 #include "runtime/backend/device.hpp"
 #include "runtime/memory/plan.hpp"
@@ -27,6 +28,20 @@ class BounceRing {
     backend::Buffer memory;
     backend::Event emptied;
   };
+
+  // Where one copy stops on its way.
+  struct Passage {
+    std::byte* stop = nullptr;
+    std::atomic<bool> has_arrived = false;
+  };
+  // The copies that share a part.
+  struct Batch {
+    const Part* part;
+    size_t first;
+    size_t end;
+  };
+
+  std::vector<Batch> assign(std::span<const Copy> copies, std::span<Passage> passages);
 
   std::vector<Part> parts_;
   size_t next_part_ = 0;

@@ -21,6 +21,11 @@ Ring::Ring(const TierParts& parts)
 
 size_t Ring::capacity(ExpertId expert) const { return bay_bytes() / catalog_.sizes(expert).slot_bytes; }
 
+bool Ring::bounces(ExpertId expert) const {
+  const uint32_t slot = cache_.directory.slot(Tier::ram, expert);
+  return slot != none && plan_.bounce_part_bytes > 0 && !host_.slots().pieces()[host_.slots().piece_of(slot)].pinning;
+}
+
 std::vector<Ring::Load> Ring::assign(std::span<const ExpertId> experts) {
   std::vector<Load> loads;
   for (const ExpertId expert : experts) {
@@ -46,7 +51,7 @@ void Ring::fill(const Load& load) {
   for (const Entry& entry : load.experts) {
     const uint32_t slot = cache_.directory.slot(Tier::ram, entry.expert);
     const uint64_t slot_bytes = catalog_.sizes(entry.expert).slot_bytes;
-    if (slot != none && plan_.bounce_part_bytes > 0 && !host_.slots().pieces()[host_.slots().piece_of(slot)].pinning) {
+    if (bounces(entry.expert)) {
       unpinned.push_back({entry.address, {host_.slots().address(slot), slot_bytes}});
     } else {
       (cache_.directory.host_has(entry.expert) ? on_host : in_files).push_back(entry);

@@ -25,6 +25,8 @@ class Ring {
   void reset(std::span<std::byte> memory) { memory_ = memory; }
   // How many experts like this one fit a bay.
   [[nodiscard]] size_t capacity(ExpertId expert) const;
+  // Whether the expert lies in unpinned RAM, so that the CPU must copy it on its way.
+  [[nodiscard]] bool bounces(ExpertId expert) const;
 
   // Spreads experts over the next bays. While the cache has empty slots they go there instead, and stay.
   [[nodiscard]] std::vector<Load> assign(std::span<const ExpertId> experts);
