@@ -476,6 +476,15 @@ TEST_CASE("wherever pinning stops, neighbouring pieces have their share of it") 
   }
 }
 
+TEST_CASE("a prompt's unpinned experts arrive whole, though the device copies late") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.tiers.pcie_fraction = GENERATE(0.5, 1.0);
+  Rig rig(model, open_deferring({{"pins", "0"}}), settings);
+  for (const uint32_t rows : {9, 64, 33}) CHECK(rig.prompt(rows));
+  CHECK(rig.tiers.counters().streamed_bytes > 0);
+}
+
 TEST_CASE("failed pinning is a notice") {
   const ToyExperts model(64);
   RigSettings settings = squeezed();
