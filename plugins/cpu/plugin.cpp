@@ -1,6 +1,7 @@
 // The entry point of libstrata_cpu.so.
 #include <strata/reference.h>
 
+#include <algorithm>
 #include <cstring>
 #include <strata/plugin.hpp>
 
@@ -18,14 +19,30 @@ struct Event {
 };
 
 struct Queue {
-  explicit Queue(Device& /*device*/) {}
-  static void copy(void* to, const void* from, uint64_t bytes) {
-    if (bytes != 0) std::memcpy(to, from, bytes);
+  explicit Queue(Device& device) : pool(device.pool()) {}
+
+  // One thread reaches only a part of the memory's speed.
+  void copy(void* to, const void* from, uint64_t bytes) const {
+    constexpr size_t page_bytes = 4096;
+    constexpr size_t page_cycles = 1000;
+    constexpr size_t least_shared_bytes = size_t{256} << 10;
+    const auto copy_pages = [=](Share pages) {
+      const size_t begin = pages.first * page_bytes;
+      std::memcpy(static_cast<std::byte*>(to) + begin, static_cast<const std::byte*>(from) + begin,
+                  std::min<size_t>(pages.end * page_bytes, bytes) - begin);
+    };
+    if (bytes >= least_shared_bytes) {
+      pool.share((bytes + page_bytes - 1) / page_bytes, page_cycles, copy_pages);
+    } else if (bytes != 0) {
+      std::memcpy(to, from, bytes);
+    }
   }
   static void launch(Executable& executable, uint32_t segment, uint32_t wave) { executable.run(segment, wave); }
   static void synchronize() {}
   static void record(Event& /*event*/) {}
   static void wait(Event& /*event*/) {}
+
+  Pool& pool;
 };
 
 struct Backend {

@@ -1,4 +1,4 @@
-// An open device and the things made from it, each of which keeps it open. plugin.h states what the calls promise
+// A device and the things made from it, each of which keeps it open. plugin.h states what the calls promise
 // and which threads may make them.
 #pragma once
 
@@ -22,30 +22,39 @@ using Handle = std::unique_ptr<Object, std::function<void(Object*)>>;
 class Device {
  public:
   Device(Plugin plugin, uint32_t index, const PluginOptions& options = {});
+  bool operator==(const Device&) const = default;
 
-  [[nodiscard]] const Plugin& plugin() const { return open_->plugin; }
-  [[nodiscard]] uint32_t index() const { return open_->index; }
-  [[nodiscard]] strata_device* handle() const { return open_->handle.get(); }
-  [[nodiscard]] const strata_device_info& info() const { return open_->info; }
+  [[nodiscard]] const Plugin& plugin() const { return identity_->plugin; }
+  [[nodiscard]] uint32_t index() const { return identity_->index; }
+  [[nodiscard]] const strata_device_info& info() const { return identity_->info; }
   [[nodiscard]] bool is_host() const { return (info().flags & STRATA_DEVICE_IS_HOST) != 0; }
   [[nodiscard]] bool is_integrated() const { return (info().flags & STRATA_DEVICE_IS_INTEGRATED) != 0; }
   // Then a desktop needs some of its memory, and a watchdog may reset it when a kernel runs for two seconds.
-  [[nodiscard]] bool drives_display() const { return open_->drives_display; }
+  [[nodiscard]] bool drives_display() const { return identity_->drives_display; }
   [[nodiscard]] strata_memory_info query_memory(uint64_t bytes_to_pin = 0) const;
 
+  // The plugin's handle, which stays open while this is held.
+  using Open = std::shared_ptr<const Handle<strata_device>>;
+  [[nodiscard]] Open open() const;
+  // Has the driver free all of its own, once the things made from the device have ended. Any later use opens it again.
+  // Pinnings may stay, and are suspended. No work may be using their pages.
+  void close() const;
+  // Resumes the oldest suspended pinning of an open device. False if there is none, or the system allows no more.
+  // No work may be using any pinning's pages.
+  [[nodiscard]] bool resume_pinning() const;
+
  private:
-  friend class Buffer;
-  friend class KeptPinning;
-  struct Spares;
-  struct Open {
+  friend class Pinning;
+  struct Identity {
     Plugin plugin;
     uint32_t index;
+    PluginOptions options;
     strata_device_info info;
     bool drives_display;
-    Handle<strata_device> handle;
-    std::shared_ptr<Spares> spares;  // after the handle, which must outlive them
   };
-  std::shared_ptr<const Open> open_;
+  struct Connection;
+  std::shared_ptr<const Identity> identity_;
+  std::shared_ptr<Connection> connection_;
 };
 
 // One allocation: 256-byte aligned, with arbitrary contents. The host may not touch STRATA_MEMORY_DEVICE.
@@ -67,30 +76,26 @@ class Buffer {
   size_t bytes_ = 0;
 };
 
-// While one lives, the device's pinned buffers that end stay allocated, for the next ones of their kind and size. A
-// driver that has met its limit on pinning may never give them again.
-class KeptPinning {
- public:
-  explicit KeptPinning(Device device);
-  KeptPinning(const KeptPinning&) = delete;
-  KeptPinning& operator=(const KeptPinning&) = delete;
-  ~KeptPinning();
+// At the system's limit on pinning, the driver still needs so much for itself: for graphs, and to copy from unpinned
+// RAM.
+inline constexpr uint64_t driver_pinning_room_bytes = uint64_t{256} << 20;
 
- private:
-  Device device_;
-};
-
-// Keeps whole pages of the caller's memory pinned. If the constructor throws, the device is still usable.
+// Keeps whole pages of the caller's memory pinned, but while it is suspended, as it is from the start on a closed
+// device. If the constructor throws, the device is still usable.
 class Pinning {
  public:
   Pinning(const Device& device, std::span<std::byte> pages);
 
-  // Where programs reach the pages. Copies use the host's address.
-  [[nodiscard]] std::byte* device_address() const { return device_address_; }
+  // Where programs reach the pages; null while it is suspended. Copies use the host's address, and always work.
+  [[nodiscard]] std::byte* device_address() const { return range_->on_device.get(); }
 
  private:
-  Handle<std::byte> pages_;
-  std::byte* device_address_ = nullptr;
+  friend class Device;
+  struct Range {
+    std::span<std::byte> pages;
+    Handle<std::byte> on_device;
+  };
+  Handle<Range> range_;
 };
 
 class Event {
@@ -135,6 +140,8 @@ class Queue {
   void synchronize();
   // `synchronize` for clean-up, where a failure leaves nothing more to do.
   void drain() noexcept;
+  // Waits, and lets go of the device. From then on it takes no work, but may still be waited for.
+  void close() { handle_ = Handle<strata_queue>(); }
   [[nodiscard]] strata_queue* handle() const { return handle_.get(); }
 
  private:

@@ -22,12 +22,13 @@ bool KernelLog::is_offered(const Device& device) { return timing_of(device).prep
 Executable KernelLog::prepare(const sdk::Program& program, std::span<std::byte> workspace, bool is_draft) {
   const auto start = std::chrono::steady_clock::now();
   Entry& entry = entries_.emplace_back(Entry{{std::make_shared<const sdk::Program>(program), is_draft}});
+  const auto open = device_.open();
   program.lend([&](const strata_program& lent) {
-    device_.plugin().call(timing_of(device_).prepare, device_.handle(), &lent, workspace.data(), workspace.size(),
+    device_.plugin().call(timing_of(device_).prepare, open->get(), &lent, workspace.data(), workspace.size(),
                           &entry.executable);
   });
   entry.times.preparing_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  return {{entry.executable, [this, &entry](strata_executable*) { retire(entry); }},
+  return {{entry.executable, [this, &entry, open](strata_executable*) { retire(entry); }},
           static_cast<uint32_t>(program.segment_count())};
 }
 
@@ -68,7 +69,7 @@ std::vector<ProgramTimes> KernelLog::take() {
 std::optional<strata_ceilings> measure_ceilings(const Device& device) {
   if (!KernelLog::is_offered(device)) return std::nullopt;
   strata_ceilings ceilings{.size = sizeof ceilings};
-  device.plugin().call(timing_of(device).measure_ceilings, device.handle(), &ceilings);
+  device.plugin().call(timing_of(device).measure_ceilings, device.open()->get(), &ceilings);
   return ceilings;
 }
 

@@ -195,6 +195,7 @@ class Engine::Implementation {
       is_busy_ = false;
       publish_occupancy();
       exchange_sequences(ended);
+      keeper_.pin_some();
     }
   }
 
@@ -204,7 +205,7 @@ class Engine::Implementation {
   bool wait_for_work() {
     std::unique_lock lock(mutex_);
     const auto has_work = [&] { return !arrivals_.empty() || !errands_.empty() || has_sequences(); };
-    const auto is_woken = [&] { return has_work() || is_closing_; };
+    const auto is_woken = [&] { return has_work() || keeper_.is_pinning() || is_closing_; };
     if (keeper_.is_watching()) {
       has_news_.wait_for(lock, VramKeeper::watch_interval, is_woken);
     } else {

@@ -137,7 +137,6 @@ class Loader {
     }
   }
 
-  // At the system's limit, the driver still needs a little for itself: for graphs, and to copy from unpinned RAM.
   void leave_room_to_pin() {
     RamSlots& ram = host_.slots();
     uint64_t all_bytes = 0;
@@ -145,7 +144,7 @@ class Loader {
     uint64_t room_bytes = 0;
     for (auto piece = static_cast<uint32_t>(ram.pieces().size()); piece-- > 0;) {
       const RamSlots::Piece& one = ram.pieces()[piece];
-      if (one.pinning && one.first_slot < ram.slot_count() && room_bytes < 256 * memory::mib) {
+      if (one.pinning && one.first_slot < ram.slot_count() && room_bytes < backend::driver_pinning_room_bytes) {
         ram.unpin(piece);
         room_bytes += one.pages.size();
       }
@@ -160,7 +159,7 @@ class Loader {
   [[nodiscard]] std::vector<uint32_t> slots_for_the_link() const {
     std::vector<uint32_t> slots(host_.slots().slot_count());
     std::iota(slots.begin(), slots.end(), 0U);
-    const auto is_unpinned = [&](uint32_t slot) { return host_.slots().device_address(slot) == nullptr; };
+    const auto is_unpinned = [&](uint32_t slot) { return !host_.slots().is_pinned(slot); };
     if (!std::ranges::all_of(slots, is_unpinned)) std::erase_if(slots, is_unpinned);
     return slots;
   }
@@ -191,8 +190,7 @@ class Loader {
   void fill_cache() {
     for (uint32_t slot = 0; slot < plan_.slots.size(); ++slot) {
       const ExpertId expert = cache_.directory.owner(Tier::vram, slot);
-      const uint32_t ram_slot = expert != none ? cache_.directory.slot(Tier::ram, expert) : none;
-      if (ram_slot != none) host_.upload(vram_.uploads(), expert, ram_slot, vram_.address(slot));
+      if (expert != none && cache_.directory.is_in(Tier::ram, expert)) vram_.upload(expert, vram_.address(slot));
     }
     vram_.uploads().synchronize();
     if (!only_in_cache_.empty()) fill_cache_from_files();

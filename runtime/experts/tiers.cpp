@@ -95,6 +95,7 @@ struct Tiers::State {
   }
 
   void open_drivers() {
+    vram.connect(worker);
     tables = backend::Buffer(vram.device(), STRATA_MEMORY_DEVICE, plan.table_bytes);
     if (!worker) return;
     if (!has_mailbox) has_mailbox = can_use_mailbox(vram.device(), plan, ticket_address(tables), settings);
@@ -215,13 +216,16 @@ void Tiers::load() {
 }
 
 void Tiers::leave_device() {
+  state_->arena.release();
   state_->drivers.reset();
+  state_->vram.disconnect();
   state_->tables = {};
   state_->publish_occupancy(true);
 }
 
-void Tiers::return_to_device() {
+void Tiers::return_to_device(const memory::ArenaPlan& arena_plan) {
   state_->open_drivers();
+  state_->arena.follow(arena_plan);
   if (state_->copies_experts()) state_->transact(nullptr, [&] { refill_cache(state_->parts()); });
   state_->finish_loading();
 }

@@ -63,10 +63,11 @@ class Tiers {
   // Loads the experts, which comes before any use but of `plan`. They pin all the RAM that the system still allows, so
   // whatever else must be pinned is allocated first.
   void load();
-  // Around a time in which the arena is released: they free all else that the tiers have on any device but the host,
-  // and take it again. RAM keeps its experts, and what was learned stays.
+  // Releases the arena, and frees all else that the tiers have made from any device, but for pinnings. RAM keeps its
+  // experts, and what was learned stays.
   void leave_device();
-  void return_to_device();
+  // If it throws, `leave_device` must follow.
+  void return_to_device(const memory::ArenaPlan& arena_plan);
 
   [[nodiscard]] const memory::MemoryPlan& plan() const;
   [[nodiscard]] Wiring wiring(Pass pass, uint32_t rows) const;

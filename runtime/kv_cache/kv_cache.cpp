@@ -18,15 +18,21 @@ uint32_t KvCache::state_pages(const model::StateLayout& layout) {
   return static_cast<uint32_t>((layout.state_bytes + layout.page_bytes - 1) / layout.page_bytes);
 }
 
-KvCache::KvCache(const backend::Device& device, backend::Queue& queue, memory::Arena& arena, uint32_t max_context,
-                 const model::StateLayout& layout, uint32_t slots)
-    : queue_(queue),
-      arena_(arena),
-      layout_(layout),
-      table_bytes_(table_bytes(max_context)),
-      host_pages_(device, STRATA_MEMORY_PINNED, arena.plan().host_kv_pages * layout.page_bytes),
-      table_staging_(device, STRATA_MEMORY_PINNED, slots * table_bytes_),
-      pages_(slots) {}
+KvCache::KvCache(backend::Queue& queue, memory::Arena& arena, uint32_t max_context, const model::StateLayout& layout,
+                 uint32_t slots)
+    : queue_(queue), arena_(arena), layout_(layout), table_bytes_(table_bytes(max_context)), pages_(slots) {}
+
+void KvCache::enter(const backend::Device& device, std::byte* memory) {
+  memory_ = memory;
+  host_pages_ = {device, STRATA_MEMORY_PINNED, arena_.plan().host_kv_pages * layout_.page_bytes};
+  table_staging_ = {device, STRATA_MEMORY_PINNED, pages_.size() * table_bytes_};
+}
+
+void KvCache::leave() {
+  memory_ = nullptr;
+  host_pages_ = {};
+  table_staging_ = {};
+}
 
 bool KvCache::has_room(size_t sequences, size_t pages) const {
   const memory::ArenaPlan& plan = arena_.plan();

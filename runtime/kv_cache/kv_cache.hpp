@@ -27,10 +27,11 @@ class KvCache {
   static uint32_t state_pages(const model::StateLayout& layout);
 
   // The arguments must outlive it.
-  KvCache(const backend::Device& device, backend::Queue& queue, memory::Arena& arena, uint32_t max_context,
-          const model::StateLayout& layout, uint32_t slots);
-  // Gives it fixed_bytes() of device memory, which it needs for any sequence. It must hold none.
-  void move_to(std::byte* memory) { memory_ = memory; }
+  KvCache(backend::Queue& queue, memory::Arena& arena, uint32_t max_context, const model::StateLayout& layout,
+          uint32_t slots);
+  // Only between these two can it hold sequences. `memory` is fixed_bytes() of the device's.
+  void enter(const backend::Device& device, std::byte* memory);
+  void leave();
 
   // Whether so many sequences, with so many pages between them, can be there at once.
   [[nodiscard]] bool has_room(size_t sequences, size_t pages) const;

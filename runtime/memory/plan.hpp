@@ -54,8 +54,6 @@ struct SlotRange {
 inline constexpr uint64_t load_buffer_bytes = 128 * mib;
 // A prompt's ring is filled and multiplied in this many parts.
 inline constexpr uint32_t ring_bays = 3;
-// And so is the one in pinned RAM, through which unpinned experts come.
-inline constexpr uint32_t bounce_parts = 3;
 
 // The RAM budgets that hold, in turn: the experts outside the cache; those of the lendable slots too; all that can
 // ever be outside it; and all that the settings want there.
@@ -87,8 +85,8 @@ struct MemoryPlan : ArenaPlan {
   uint64_t host_other_bytes = 0;  // everything planned but the experts' copy and stage
   uint64_t ram_expert_bytes = 0;
   RamLevels ram_levels{};
-  uint32_t stage_slots = 0;        // buffers for reads from the files, each for the largest expert
-  uint64_t bounce_part_bytes = 0;  // 0 where no expert crosses a link from a copy in RAM
+  uint32_t stage_slots = 0;   // buffers for reads from the files, each for the largest expert
+  uint32_t bounce_slots = 0;  // the same, for experts that cross a link from unpinned RAM
   uint32_t lendable_slots = 0;
   uint32_t lendable_slots_in_ram = 0;
   bool maps_experts = false;       // experts outside the device are used from the mapped files

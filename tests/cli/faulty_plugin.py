@@ -10,7 +10,7 @@ from harness import BUILD
 class Orders(ctypes.Structure):
     """As in tests/faults/plugin/orders.hpp."""
 
-    ALLOCATIONS, CREATIONS, LAUNCHES = 1, 4, 8
+    ALLOCATIONS, PINNINGS, CREATIONS, LAUNCHES, OPENINGS = 1, 2, 4, 8, 32
     FAIL, LOSE_DEVICE, STALL, CRASH = range(4)
     NAMES = """counted_calls fault countdown live missed pinned_limit_bytes pinned_bytes device_flags device_free_bytes
                longest_deadline_ms device_bytes wants_self_test"""

@@ -89,12 +89,12 @@ def test_unloading_frees_the_device_and_recomputes_nothing(card):
     with card.serve() as server:
         expected = server.text(prompt=[*HISTORY, 1, 2])
         server.cached_tokens(HISTORY)
-        assert server.call("/unload")["held_mib"] == card.device_bytes == 0
+        assert server.call("/unload")["held_mib"] == card.live == 0
         assert server.call("/unload")["freed_mib"] == 0
         assert server.get("/v1/models")["data"][0]["state"] == "unloaded"
         assert (server.get("/health"), server.metrics()["strata_model_loaded"]) == ({"status": "ok"}, 0)
         assert server.call("/tokenize", content="a")["tokens"]
-        assert card.device_bytes == 0
+        assert server.call("/v1/vram", reserve_mib=None)["held_mib"] == card.live == 0
 
         assert server.call("/load")["max_model_len"] == 4096
         assert card.device_bytes > 0
@@ -102,6 +102,28 @@ def test_unloading_frees_the_device_and_recomputes_nothing(card):
         reply = server.complete(prompt=[*HISTORY, 1, 2])
         assert reply["choices"][0]["text"] == expected
         assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] >= len(HISTORY)
+
+
+def test_what_unloading_unpinned_is_pinned_again_without_a_request(card):
+    with card.serve("--conversation-cache-mib", 0) as server:
+        pinned = card.pinned_bytes
+        server.call("/unload")
+        assert card.pinned_bytes == 0
+        server.call("/load")
+        wait_until(lambda: card.pinned_bytes == pinned)
+
+
+def test_a_refusal_to_pin_again_costs_only_speed_until_the_next_load(card):
+    with card.serve("--conversation-cache-mib", 0) as server:
+        pinned, expected = card.pinned_bytes, server.text(prompt=HISTORY)
+        server.call("/unload")
+        card.plan(Orders.FAIL, Orders.PINNINGS, 1)
+        assert server.text(prompt=HISTORY) == expected
+        assert card.countdown == -1
+        assert card.pinned_bytes < pinned
+        server.call("/unload")
+        server.call("/load")
+        wait_until(lambda: card.pinned_bytes >= pinned)
 
 
 def test_unloading_waits_for_a_reply_under_way(card):
@@ -118,21 +140,24 @@ def test_a_load_that_fails_holds_nothing_and_can_be_tried_again(card):
         server.call("/unload")
         card.device_free_bytes = 20 * MIB
         assert json.load(server.post())["error"]["code"] == "vram_shortage"
+        assert card.live == 0
         card.device_free_bytes = CARD_MIB * MIB
+        card.plan(Orders.FAIL, Orders.OPENINGS, 1)  # no room for the driver itself is a shortage, so it tries twice
+        assert (server.text(), card.countdown) == (expected, -1)
+        server.call("/unload")
         for calls, nth in ((Orders.ALLOCATIONS, 1), (Orders.CREATIONS, 1), (Orders.CREATIONS, 12)):
             card.plan(Orders.FAIL, calls, nth)
             assert "a planned failure" in server.call("/load", 500)["error"]["message"]
-            assert card.device_bytes == 0
+            assert card.live == 0
         assert server.text() == expected
 
 
 def test_idle_time_frees_the_device_and_then_ram(card, tmp_path):
     with card.serve("--idle-unload", 0.2, "--idle-close", 2, "--conversation-dir", tmp_path / "kept") as server:
         expected = server.text(prompt=HISTORY)
-        wait_until(lambda: card.device_bytes == 0)
-        assert card.pinned_bytes > 0
         wait_until(lambda: card.live == 0)
-        assert server.get("/v1/models")["data"][0]["state"] == "closed"
+        wait_until(lambda: server.get("/v1/models")["data"][0]["state"] == "unloaded")
+        wait_until(lambda: server.get("/v1/models")["data"][0]["state"] == "closed")
         assert server.cached_tokens(HISTORY) == len(HISTORY)
         assert server.text(prompt=HISTORY) == expected
 

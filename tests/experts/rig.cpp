@@ -41,6 +41,7 @@ memory::MemoryPlan toy_plan(const ToyExperts& model, const backend::Device& devi
   if (!device.is_host() && !separate.device_cap_bytes) separate.device_cap_bytes = memory::gib;
   const memory::Machine machine{.device_is_host = true, .host_available_bytes = 4 * memory::gib};
   memory::Stage stage{.memory = memory::make_plan(needs, machine, separate)};
+  if (!device.is_host() && !stage.memory.maps_experts) stage.memory.bounce_slots = 3;  // as a card gets
   if (settings.tiers.helper) memory::add_helper(stage, {"helper", machine, settings.helper_bytes}, separate);
   return stage.memory;
 }
@@ -216,7 +217,7 @@ bool Rig::pass(experts::Pass pass, uint32_t rows) {
   const backend::Executable executable(device_, wired, lent.size() >= own.size() ? lent : own.bytes());
   const experts::LayerRange layers{0, static_cast<uint32_t>(model_.sources.size())};
   if (is_chunk) {
-    tiers.run_chunk(queue_, executable, rows, layers, ring);
+    tiers.run_chunk(queue_, executable, rows, layers, ring, between_layers);
   } else {
     tiers.run_step(queue_, executable, rows, layers);
   }

@@ -54,6 +54,7 @@ class Rig {
   bool guesses_next = true;
   // The results are expected to lack each row's last choice.
   bool expects_skipped_tail = false;
+  experts::LayerHook between_layers;
   std::vector<std::string> notices;
   memory::Arena arena;
   experts::Tiers tiers;

@@ -196,7 +196,8 @@ TEST_CASE("experts are prefetched where the routers foretell the choices, and on
   const ToyExperts model(64);
   RigSettings settings = squeezed();
   settings.tiers.hand_off = GENERATE(HandOff::segmented, HandOff::mailbox);
-  Rig rig(model, open_deferring({{"eager", "launches"}}), settings);
+  const std::string pins = GENERATE("0", "1", "100");  // so that all, some or none bounce
+  Rig rig(model, open_deferring({{"eager", "launches"}, {"pins", pins}}), settings);
   REQUIRE(decode(rig, 60, 2));
   CHECK(rig.tiers.counters().prefetches == 0);
 
@@ -479,10 +480,23 @@ TEST_CASE("wherever pinning stops, neighbouring pieces have their share of it") 
 TEST_CASE("a prompt's unpinned experts arrive whole, though the device copies late") {
   const ToyExperts model(64);
   RigSettings settings = squeezed();
-  settings.tiers.pcie_fraction = GENERATE(0.5, 1.0);
-  Rig rig(model, open_deferring({{"pins", "0"}}), settings);
+  settings.tiers.pcie_fraction = GENERATE(std::optional<double>(), 0.5, 1.0);
+  Rig rig(model, open_deferring({{"pins", GENERATE("0", "1")}}), settings);
   for (const uint32_t rows : {9, 64, 33}) CHECK(rig.prompt(rows));
   CHECK(rig.tiers.counters().streamed_bytes > 0);
+}
+
+TEST_CASE("an interrupted prompt leaves no slot of the cache waiting for its expert") {
+  const ToyExperts model(64);
+  RigSettings settings = squeezed();
+  settings.tiers.pcie_fraction = 1;
+  Rig rig(model, open_deferring({{"pins", GENERATE("0", "100")}}), settings);
+  REQUIRE(rig.prompt(160));  // its loan leaves empty slots, which a smaller one's experts go straight to
+  rig.topic_size = 3;
+  rig.between_layers = [](double /*done_share*/) { throw std::runtime_error("interrupted"); };
+  CHECK_THROWS_WITH(rig.prompt(9), "interrupted");
+  rig.between_layers = {};
+  for (rig.topic_start = 0; rig.topic_start < 62; ++rig.topic_start) CHECK(rig.step(1));
 }
 
 TEST_CASE("failed pinning is a notice") {

@@ -54,7 +54,7 @@ TEST_CASE("an integrated GPU's memory is counted as RAM") {
   machine.device.orders().device_free_bytes = memory::gib;
   const auto planned = [&] { return make_plans(machine.options, 8 * memory::gib).front().memory; };
   // Only a card needs the pinned ring.
-  const uint64_t beside_a_card = planned().host_bytes() - memory::bounce_parts * planned().bounce_part_bytes;
+  const uint64_t beside_a_card = planned().host_bytes() - planned().bounce_slots * planned().largest_slot_bytes();
   machine.device.orders().device_flags = STRATA_DEVICE_IS_INTEGRATED;
   CHECK(planned().host_bytes() == beside_a_card + planned().device_bytes());
 }

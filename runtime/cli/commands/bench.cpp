@@ -53,7 +53,7 @@ void measure_devices(std::span<const engine::TimedStage> stages, bench::Findings
   std::optional<backend::Device> worker;
   for (const engine::TimedStage& stage : stages) {
     findings.stages.push_back(bench::measure_limits(stage.device));
-    if (stage.worker && stage.worker->handle() != stage.device.handle()) worker = stage.worker;
+    if (stage.worker && *stage.worker != stage.device) worker = stage.worker;
   }
   if (worker) findings.worker = bench::measure_limits(*worker);
 }

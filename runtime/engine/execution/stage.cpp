@@ -47,26 +47,26 @@ Stage::Stage(const FittedStage& plan, const Observer& observer)
       arena_(device_, plan.memory),
       tiers_(device_, plan.worker, plan.memory, arena_, load_plan_->expert_sources(), tier_settings(plan, observer)),
       packer_(load_plan_->whole.file, load_plan_->model, load_plan_->whole.options.ple_io),
-      step_inputs_(pinned_inputs(device_, *load_plan_, model::max_step_rows)),
-      commit_inputs_(device_, STRATA_MEMORY_PINNED, load_plan_->whole.slot_count * sizeof(strata_sequence)),
-      chunk_inputs_{pinned_inputs(device_, *load_plan_, plan.memory.largest_chunk_rows()),
-                    pinned_inputs(device_, *load_plan_, plan.memory.largest_chunk_rows())},
-      scores_(device_, STRATA_MEMORY_PINNED, sizeof(Scores)),
-      logits_(device_, STRATA_MEMORY_PINNED, model::max_step_rows * load_plan_->logits_row_bytes()),
       queue_(device_),
-      sequences_(device_, queue_, arena_, plan.memory.max_context, load_plan_->layout, load_plan_->whole.slot_count),
+      sequences_(queue_, arena_, plan.memory.max_context, load_plan_->layout, load_plan_->whole.slot_count),
       resident_(std::make_unique<Resident>(*this)) {
-  scores().scales.fill(1);
   if (const VisionPlan* vision = load_plan_->tower()) image_encoder_.emplace(*vision, device_, queue_, arena_);
 }
 
 Stage::Resident::Resident(Stage& stage)
     : memory(stage.device_, STRATA_MEMORY_DEVICE, stage.fixed_.total_bytes),
+      step_inputs(pinned_inputs(stage.device_, *stage.load_plan_, model::max_step_rows)),
+      commit_inputs(stage.device_, STRATA_MEMORY_PINNED, stage.load_plan_->whole.slot_count * sizeof(strata_sequence)),
+      chunk_inputs{pinned_inputs(stage.device_, *stage.load_plan_, stage.tiers_.plan().largest_chunk_rows()),
+                   pinned_inputs(stage.device_, *stage.load_plan_, stage.tiers_.plan().largest_chunk_rows())},
+      scores(stage.device_, STRATA_MEMORY_PINNED, sizeof(Scores)),
+      logits(stage.device_, STRATA_MEMORY_PINNED, model::max_step_rows * stage.load_plan_->logits_row_bytes()),
       lowering(stage.load_plan_->model, stage.load_plan_->layout, stage.weights_->addresses(),
                stage.load_plan_->whole.is_exact()),
       programs(stage.device_, stage.queue_,
                memory.bytes().subspan(stage.fixed_.workspace, stage.fixed_.workspace_bytes)) {
-  stage.sequences_.move_to(memory.data() + stage.fixed_.sequences);
+  scores.as<Scores>()->scales.fill(1);
+  stage.sequences_.enter(stage.device_, memory.data() + stage.fixed_.sequences);
   if (!stage.load_plan_->model.draft_head) return;
   draft_chain = std::make_unique<DraftChain>(DraftChain::Home{*stage.load_plan_, stage.device_, lowering, stage.queue_,
                                                               stage.sequences_, programs, memory.data(), stage.fixed_},
@@ -76,20 +76,20 @@ Stage::Resident::Resident(Stage& stage)
 Stage::~Stage() { queue_.drain(); }
 
 void Stage::unload() {
-  const backend::KeptPinning for_reloading(device_);
   queue_.drain();
   resident_.reset();
   weights_.reset();
-  arena_.release();
+  sequences_.leave();
   tiers_.leave_device();
+  queue_.close();
 }
 
 void Stage::reload(const memory::ArenaPlan& plan) {
+  queue_ = backend::Queue(device_);
   weights_ = std::make_unique<DeviceWeights>(device_, load_plan_->model.weights, tiers_.plan().shares_host_memory,
                                              progress_of({}, "weights"));
   resident_ = std::make_unique<Resident>(*this);
-  arena_.follow(plan);
-  tiers_.return_to_device();
+  tiers_.return_to_device(plan);
 }
 
 void Stage::run_step(std::span<const Feed> feeds, StepKind kind) {
@@ -117,8 +117,8 @@ void Stage::run_step(std::span<const Feed> feeds, StepKind kind) {
          .journals = is_tentative_ ? fixed(fixed_.journals) : nullptr,
          .head = batch.is_replayed && load_plan_->model.is_last() ? head_outputs() : model::HeadOutputs{}});
   });
-  packer_.pack(feeds, step_inputs_.data());
-  upload_inputs(feeds, step_inputs_.data(), fixed(fixed_.inputs));
+  packer_.pack(feeds, resident_->step_inputs.data());
+  upload_inputs(feeds, resident_->step_inputs.data(), fixed(fixed_.inputs));
   arena_.end_loan();
   tiers_.run_step(queue_, program, batch.rows, expert_layers());
 }
@@ -128,9 +128,9 @@ void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next, const e
     return std::async(std::launch::async, [this, &rows, &into] { packer_.pack({&rows, 1}, into.data()); });
   };
   std::future<void> gathering;
-  const bool is_gathered =
-      std::exchange(gathered_rows_, 0) == feed.rows && prefix_keys(feed.tokens, feed.media) == gathered_keys_;
-  if (!is_gathered) gathering = gather(feed, chunk_inputs_[0]);
+  const bool is_gathered = std::exchange(resident_->gathered_rows, 0) == feed.rows &&
+                           prefix_keys(feed.tokens, feed.media) == resident_->gathered_keys;
+  if (!is_gathered) gathering = gather(feed, resident_->chunk_inputs[0]);
 
   queue_.synchronize();
   sequences_.resize(feed.slot, feed.length());
@@ -151,8 +151,8 @@ void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next, const e
   is_tentative_ = false;
 
   if (gathering.valid()) gathering.get();
-  if (next) gathering = gather(*next, chunk_inputs_[1]);
-  upload_inputs({&feed, 1}, chunk_inputs_[0].data(), &loan[layout.inputs]);
+  if (next) gathering = gather(*next, resident_->chunk_inputs[1]);
+  upload_inputs({&feed, 1}, resident_->chunk_inputs[0].data(), &loan[layout.inputs]);
   if (mirror_bytes == 0) {
     tiers_.run_chunk(queue_, program, feed.rows, expert_layers(), ring, between_layers);
   } else {
@@ -166,9 +166,9 @@ void Stage::run_chunk(const Feed& feed, const std::optional<Feed>& next, const e
   }
   if (next) {
     gathering.get();
-    std::swap(chunk_inputs_[0], chunk_inputs_[1]);
-    gathered_keys_ = prefix_keys(next->tokens, next->media);
-    gathered_rows_ = next->rows;
+    std::swap(resident_->chunk_inputs[0], resident_->chunk_inputs[1]);
+    resident_->gathered_keys = prefix_keys(next->tokens, next->media);
+    resident_->gathered_rows = next->rows;
   }
 }
 
@@ -192,7 +192,8 @@ void Stage::upload_inputs(std::span<const Feed> feeds, std::byte* packed, std::b
 
 void Stage::hand_over(std::span<const Feed> feeds, Stage& next) {
   const uint32_t rows = total_rows(feeds);
-  const backend::Buffer& inputs = chunk_workspace_.empty() ? next.step_inputs_ : next.chunk_inputs_[0];
+  const backend::Buffer& inputs =
+      chunk_workspace_.empty() ? next.resident_->step_inputs : next.resident_->chunk_inputs[0];
   const model::InputLayout layout = layout_for(next.load_plan_->model, feeds);
   queue_.copy(inputs.data() + layout.entering_offset, residual_, rows * load_plan_->residual_row_bytes());
   queue_.synchronize();
@@ -225,10 +226,10 @@ void Stage::commit(std::span<const Feed> feeds, std::span<const uint32_t> kept) 
                            .inputs = fixed(fixed_.commit_inputs)};
   uint32_t first_row = 0;
   for (size_t i = 0; i < feeds.size(); first_row += feeds[i++].rows) {
-    commit_inputs_.as<strata_sequence>()[i] =
+    resident_->commit_inputs.as<strata_sequence>()[i] =
         sequences_.describe(feeds[i].slot, first_row, kept[i], feeds[i].first_position());
   }
-  queue_.copy(fixed(fixed_.commit_inputs), commit_inputs_.data(), feeds.size() * sizeof(strata_sequence));
+  queue_.copy(fixed(fixed_.commit_inputs), resident_->commit_inputs.data(), feeds.size() * sizeof(strata_sequence));
   queue_.launch(programs().get({.kind = ProgramKey::Kind::commit, .sequences = batch.sequences},
                                [&] { return lowering().commit(batch, fixed(fixed_.journals)); }));
 }
@@ -273,9 +274,9 @@ std::span<float> Stage::logits(uint32_t first_row, uint32_t rows) {
 
 std::span<float> Stage::download_logits(uint32_t first_row, uint32_t rows) {
   const size_t row_bytes = load_plan_->logits_row_bytes();
-  queue_.copy(logits_.data(), fixed(fixed_.logits) + first_row * row_bytes, rows * row_bytes);
+  queue_.copy(resident_->logits.data(), fixed(fixed_.logits) + first_row * row_bytes, rows * row_bytes);
   queue_.synchronize();
-  return {logits_.as<float>(), rows * row_bytes / sizeof(float)};
+  return {resident_->logits.as<float>(), rows * row_bytes / sizeof(float)};
 }
 
 model::HeadOutputs Stage::head_outputs() const {

@@ -29,7 +29,7 @@ class Stage {
 
   // Once every stage has been constructed; see Tiers::load.
   void load_experts() { tiers_.load(); }
-  // Frees all of its device memory, which must hold no sequence. Until `reload`, only its statistics may be used.
+  // Lets go of the device, which must hold no sequence. Until `reload`, only its statistics may be used.
   void unload();
   // If it throws, `unload` must follow.
   void reload(const memory::ArenaPlan& plan);
@@ -81,11 +81,18 @@ class Stage {
     std::array<float, model::max_step_rows> scales;
   };
 
-  // What it has on the device outside the arena, and what knows addresses in there.
+  // What it has of the device outside the arena, and what knows addresses in there.
   struct Resident {
     explicit Resident(Stage& stage);
 
     backend::Buffer memory;  // laid out as fixed_ says
+    backend::Buffer step_inputs;
+    backend::Buffer commit_inputs;
+    std::array<backend::Buffer, 2> chunk_inputs;  // this chunk's and the next one's
+    std::vector<Token> gathered_keys;             // chunk_inputs[0] has the inputs of the last gathered_rows of these
+    uint32_t gathered_rows = 0;
+    backend::Buffer scores;
+    backend::Buffer logits;
     model::Lowering lowering;
     ProgramCache programs;
     std::unique_ptr<DraftChain> draft_chain;
@@ -94,7 +101,7 @@ class Stage {
   [[nodiscard]] std::byte* fixed(size_t offset) const { return resident_->memory.data() + offset; }
   [[nodiscard]] const model::Lowering& lowering() const { return resident_->lowering; }
   [[nodiscard]] ProgramCache& programs() { return resident_->programs; }
-  [[nodiscard]] Scores& scores() const { return *scores_.as<Scores>(); }
+  [[nodiscard]] Scores& scores() const { return *resident_->scores.as<Scores>(); }
   [[nodiscard]] model::HeadOutputs head_outputs() const;
   [[nodiscard]] experts::LayerRange expert_layers() const;
   [[nodiscard]] size_t room_to_mirror(const Feed& feed, size_t workspace_bytes) const;
@@ -111,14 +118,6 @@ class Stage {
   memory::Arena arena_;
   experts::Tiers tiers_;
   InputPacker packer_;
-
-  backend::Buffer step_inputs_;
-  backend::Buffer commit_inputs_;
-  std::array<backend::Buffer, 2> chunk_inputs_;  // this chunk's and the next one's
-  std::vector<Token> gathered_keys_;             // chunk_inputs_[0] has the inputs of the last gathered_rows_ of these
-  uint32_t gathered_rows_ = 0;
-  backend::Buffer scores_;
-  backend::Buffer logits_;
 
   backend::Queue queue_;
   kv_cache::KvCache sequences_;

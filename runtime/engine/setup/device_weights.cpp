@@ -9,7 +9,6 @@
 #include "runtime/model/reading/requantise.hpp"
 #include "runtime/platform/files/file.hpp"
 #include "runtime/platform/machine.hpp"
-#include "runtime/platform/memory/host_memory.hpp"
 #include "runtime/platform/threads.hpp"
 
 namespace strata::engine {
@@ -44,24 +43,6 @@ void assemble(std::span<const WeightEntry> entries, size_t begin, std::span<std:
   }
 }
 
-// Pinned, unless the experts have taken all that can be, as they may have when the weights are loaded again.
-struct Staging {
-  Staging(const backend::Device& device, size_t size) {
-    try {
-      pinned = backend::Buffer(device, STRATA_MEMORY_PINNED, size);
-      bytes = pinned.bytes();
-    } catch (const sdk::Error& failure) {
-      if (failure.status() != STRATA_OUT_OF_MEMORY) throw;
-      ordinary = HostMemory(size);
-      bytes = ordinary.bytes().first(size);
-    }
-  }
-
-  backend::Buffer pinned;
-  HostMemory ordinary;
-  std::span<std::byte> bytes;
-};
-
 // Each thread has a pinned buffer and a queue of its own, so that some read the file while others use the link.
 void upload(const backend::Device& device, std::span<const WeightEntry> entries, std::span<std::byte> to,
             const DeviceWeights::Progress& progress) {
@@ -74,11 +55,10 @@ void upload(const backend::Device& device, std::span<const WeightEntry> entries,
   std::mutex reporting;
   size_t done_bytes = 0;
   parallel_for(threads, static_cast<uint32_t>(threads), [&](size_t /*thread*/) {
-    const Staging staging(device, std::min(piece_bytes, total_bytes));
+    const backend::Buffer staging(device, STRATA_MEMORY_PINNED, std::min(piece_bytes, total_bytes));
     backend::Queue queue(device);
-    for (size_t begin = next.fetch_add(staging.bytes.size()); begin < total_bytes;
-         begin = next.fetch_add(staging.bytes.size())) {
-      const auto piece = staging.bytes.first(std::min(staging.bytes.size(), total_bytes - begin));
+    for (size_t begin = next.fetch_add(staging.size()); begin < total_bytes; begin = next.fetch_add(staging.size())) {
+      const auto piece = staging.bytes().first(std::min(staging.size(), total_bytes - begin));
       assemble(entries, begin, piece);
       queue.copy(&to[begin], piece.data(), piece.size());
       queue.synchronize();

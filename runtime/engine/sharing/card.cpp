@@ -35,7 +35,12 @@ uint64_t Card::most_bytes(std::optional<uint64_t> asked_reserve_bytes) const {
 
 uint64_t Card::room_bytes(bool is_loaded) const {
   if (device_.is_host()) return UINT64_MAX;
-  return left_of(device_.query_memory().free_bytes + held_bytes(), is_loaded ? 0 : outside_bytes_);
+  try {
+    return left_of(device_.query_memory().free_bytes + held_bytes(), is_loaded ? 0 : outside_bytes_);
+  } catch (const sdk::Error& failure) {
+    if (is_loaded || failure.status() != STRATA_OUT_OF_MEMORY) throw;
+    return 0;  // the card is too full to be opened
+  }
 }
 
 uint64_t Card::most_reserve_bytes(bool is_loaded) const {

@@ -14,10 +14,13 @@ VramKeeper::VramKeeper(const FittedModel& model, Runner& runner, std::function<v
     : model_(model), runner_(runner), vacate_(std::move(vacate)), notice_(observer.notice) {
   for (size_t stage = 0; stage < model.stages.size(); ++stage) {
     const backend::Device& device = model.stages[stage].device;
-    auto card = std::ranges::find(cards_, device.handle(), [](const Card& known) { return known.device().handle(); });
+    auto card = std::ranges::find(cards_, device, &Card::device);
     if (card == cards_.end()) card = cards_.emplace(card, device);
     card->add(model.stages[stage], *runner.stages()[stage]);
+    gpus_.push_back(device);
+    if (const auto& helper = model.stages[stage].helper) gpus_.push_back(*helper);
   }
+  std::erase_if(gpus_, [](const backend::Device& device) { return device.is_host(); });
   const std::optional<double> calm_seconds = model.load_plan->options.regrow_after_seconds;
   for (size_t index = 0; calm_seconds && index < cards_.size(); ++index) {
     const Card& card = cards_[index];
@@ -45,6 +48,7 @@ uint64_t VramKeeper::fitting_bytes(const Card& card) const {
 void VramKeeper::set_reserve(std::optional<uint64_t> bytes) {
   uint64_t most_bytes = UINT64_MAX;
   for (const Card& card : cards_) most_bytes = std::min(most_bytes, card.most_reserve_bytes(is_loaded_));
+  if (!is_loaded_) close_devices();  // asking has opened them
   if (bytes > most_bytes) {
     throw VramShortage(
         fmt::format("at most {} MiB can be left free beside a context of {} tokens; ask for that, or unload the model",
@@ -60,11 +64,16 @@ void VramKeeper::unload() {
   vacate_();
   is_loaded_ = false;
   for (const auto& stage : runner_.stages()) stage->unload();
+  close_devices();
+}
+
+void VramKeeper::close_devices() {
+  is_pinning_ = false;
+  for (const backend::Device& gpu : gpus_) gpu.close();
 }
 
 // It asks before it allocates, since some drivers let a full card spill into RAM.
-void VramKeeper::load() {
-  if (is_loaded_) return;
+void VramKeeper::require_room() const {
   for (const Card& card : cards_) {
     const uint64_t missing_bytes = left_of(card.least_bytes(), card.room_bytes(false));
     if (missing_bytes == 0) continue;
@@ -73,7 +82,12 @@ void VramKeeper::load() {
                                    card.device().info().name, model_.load_plan->max_context),
                        0);
   }
+}
+
+void VramKeeper::load() {
+  if (is_loaded_) return;
   try {
+    require_room();
     for (Card& card : cards_) card.reload(fitting_bytes(card));
     runner_.check_files();
   } catch (...) {
@@ -81,6 +95,15 @@ void VramKeeper::load() {
     throw;
   }
   is_loaded_ = true;
+  is_pinning_ = true;
+}
+
+void VramKeeper::pin_some() {
+  constexpr double slice_seconds = 0.05;  // which a reply's next token waits
+  if (!is_pinning_) return;
+  for (const auto& stage : runner_.stages()) stage->sequences().queue().drain();
+  for (const Stopwatch watch; is_pinning_ && watch.seconds() < slice_seconds;)
+    is_pinning_ = std::ranges::any_of(gpus_, &backend::Device::resume_pinning);
 }
 
 void VramKeeper::watch() {

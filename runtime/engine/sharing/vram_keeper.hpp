@@ -28,6 +28,11 @@ class VramKeeper {
   // Yields or grows, if it is time to look again. It throws nothing.
   void watch();
 
+  // Whether RAM that unloading unpinned is still to be pinned again. That takes seconds, so requests run meanwhile.
+  [[nodiscard]] bool is_pinning() const { return is_pinning_; }
+  // Does a little of it. It throws nothing.
+  void pin_some();
+
   static constexpr std::chrono::milliseconds watch_interval{500};
 
  private:
@@ -35,6 +40,8 @@ class VramKeeper {
     return asked_reserve_bytes_.value_or(card.usual_reserve_bytes());
   }
   [[nodiscard]] uint64_t fitting_bytes(const Card& card) const;
+  void require_room() const;
+  void close_devices();
   void watch(Card& card, memory::YieldPolicy& policy);
 
   const FittedModel& model_;
@@ -42,9 +49,11 @@ class VramKeeper {
   std::function<void()> vacate_;
   std::function<void(const std::string&)> notice_;
   std::vector<Card> cards_;
+  std::vector<backend::Device> gpus_;               // the stages' and the helper; one may be there twice
   std::map<size_t, memory::YieldPolicy> policies_;  // by the index of each card that is watched
   std::optional<uint64_t> asked_reserve_bytes_;
   bool is_loaded_ = true;
+  bool is_pinning_ = false;
   Stopwatch age_;
   Stopwatch since_look_;
 };

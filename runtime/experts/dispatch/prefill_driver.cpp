@@ -70,10 +70,14 @@ void PrefillDriver::run(backend::Queue& queue, const backend::Executable& progra
       waves_done_.wait();
       adapt_cpu_share((link_wait_seconds + watch.seconds()) / cpu_seconds);
     }
+    // Bouncing blocks this thread, so it has waited for the launches. It may hide the post, and so counts for less.
+    const Stopwatch bouncing;
+    fill_prefetched(Source::unpinned);
+    const double doubtful_seconds = bouncing.seconds() / 4;
     posted_.wait();
     const double idle_link_seconds = watch.lap();
     counters_.prompt_device_wait_seconds += idle_link_seconds;
-    if (n > 0) idle_link_seconds_[n % idle_link_seconds_.size()] = idle_link_seconds / rows;
+    if (n > 0) idle_link_seconds_[n % idle_link_seconds_.size()] = (idle_link_seconds - doubtful_seconds) / rows;
 
     cache_.directory.next_tick();
     exchange_.read_choices(rows);
@@ -100,11 +104,12 @@ void PrefillDriver::adapt_cpu_share(double lead) {
   cpu_time_share_ = std::clamp(cpu_time_share_ * (lead > 0.02 ? 1.01 + std::min(lead, 0.5) / 4 : 0.92), 0.2, 4.0);
 }
 
-// Between layers every move is under way, so an interrupted chunk keeps the experts that it has read and cached.
+// An interrupted chunk completes its moves, and so keeps the experts that it has read and cached.
 void PrefillDriver::call_hook(const LayerHook& hook, double done_share) {
   try {
     hook(done_share);
   } catch (...) {
+    fill_prefetched(Source::unpinned);
     vram_.uploads().synchronize();
     cache_.directory.confirm();
     throw;
@@ -113,17 +118,24 @@ void PrefillDriver::call_hook(const LayerHook& hook, double done_share) {
 
 // What the link can bring until the layer posts costs nothing. That time varies between layers: too long a guess
 // wastes the copies that are not routed, and too short a one idles the link, so the guess rises with the share that is.
-size_t PrefillDriver::prefetch_count(ExpertId like, uint32_t rows) const {
-  const size_t most = memory::ring_bays * ring_.capacity(like);
-  if (shares_with_cpu(rows) && pcie_fraction_ == 0) return 0;
+size_t PrefillDriver::prefetch_count(std::span<const Scored> candidates, uint32_t rows) const {
+  if (candidates.empty() || (shares_with_cpu(rows) && pcie_fraction_ == 0)) return 0;
+  const size_t most = memory::ring_bays * ring_.capacity(candidates.front().expert);
   if (useful_share_ > 0.97 && !shares_with_cpu(rows)) return most;
   auto seconds = idle_link_seconds_;
   std::sort(seconds.begin(), seconds.end());
   const double guess =
       seconds[std::min(static_cast<size_t>(useful_share_ * static_cast<double>(seconds.size())), seconds.size() - 1)] *
       rows;
-  const auto bytes = static_cast<size_t>(guess * counters_.link_bytes_per_second);
-  return std::min(most, 1 + bytes / catalog_.sizes(like).slot_bytes);
+  double all_seconds = 0;
+  for (const Scored& candidate : candidates) all_seconds += copy_seconds(candidate.expert);
+  return std::min(most, 1 + static_cast<size_t>(guess / all_seconds * static_cast<double>(candidates.size())));
+}
+
+double PrefillDriver::copy_seconds(ExpertId expert) const {
+  const uint64_t bytes = catalog_.sizes(expert).slot_bytes;
+  return std::max(static_cast<double>(bytes) / counters_.link_bytes_per_second,
+                  vram_.bounces(expert) ? vram_.bounce_ring()->filling_seconds(bytes) : 0);
 }
 
 void PrefillDriver::prefetch(uint32_t layer, uint32_t rows) {
@@ -135,7 +147,7 @@ void PrefillDriver::prefetch(uint32_t layer, uint32_t rows) {
     was_cached_[expert - first] = cache_.directory.is_in(Tier::vram, expert);
     if (!vram_.has(expert) && cache_.directory.host_has(expert)) likeliest.push_back({cache_.heat(expert), expert});
   }
-  keep_hottest(likeliest, prefetch_count(first, rows));
+  keep_hottest(likeliest, prefetch_count(likeliest, rows));
   std::vector<ExpertId> experts;
   prefetched_from_.assign(per_layer, Tier::vram);
   for (const Scored& likely : likeliest) {
@@ -145,7 +157,16 @@ void PrefillDriver::prefetch(uint32_t layer, uint32_t rows) {
   }
   std::sort(experts.begin(), experts.end());
   prefetched_ = ring_.assign(experts);
-  for (const Ring::Load& load : prefetched_) ring_.fill(load);
+  fill_prefetched(Source::pinned);
+}
+
+void PrefillDriver::fill_prefetched(Source source) {
+  for (Ring::Load part : prefetched_) {
+    std::erase_if(part.experts, [&](const Ring::Entry& entry) {
+      return vram_.bounces(entry.expert) != (source == Source::unpinned);
+    });
+    if (!part.experts.empty()) ring_.fill(part);
+  }
 }
 
 // Places the routed experts that the device had all along, and returns those that are not on their way either.
@@ -173,38 +194,45 @@ std::vector<ExpertId> PrefillDriver::place_present(uint32_t layer) {
   return absent;
 }
 
+// An expert that bounces takes the CPU's time too, so computing it there instead may cost the CPU nothing.
 void PrefillDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& absent) {
   const ExpertId first = catalog_.first_of(layer);
   const uint32_t size_class = plan_.class_of_layer[layer];
-  constexpr uint32_t bounce_cost = 4;                  // in direct copies
-  std::vector<std::pair<uint32_t, ExpertId>> by_rows;  // for each copy that they would save
+  struct Offer {
+    double added_cpu_seconds;
+    ExpertId expert;
+    double saved_link_seconds;
+  };
+  std::vector<Offer> offers;
+  double cpu_seconds = 0;
+  double link_seconds = 0;
   for (const ExpertId expert : absent) {
     if (!cache_.directory.host_has(expert)) continue;
-    by_rows.emplace_back(exchange_.rows_of(expert - first) * (ring_.bounces(expert) ? 1 : bounce_cost), expert);
+    const double computing_seconds = worker_.expected_seconds(size_class, exchange_.rows_of(expert - first));
+    const double bouncing_seconds = vram_.bounces(expert) ? copy_seconds(expert) : 0;
+    offers.push_back({computing_seconds - bouncing_seconds, expert, copy_seconds(expert)});
+    cpu_seconds += bouncing_seconds;
+    link_seconds += offers.back().saved_link_seconds;
   }
-  std::sort(by_rows.begin(), by_rows.end());
+  std::ranges::stable_sort(offers, {}, &Offer::added_cpu_seconds);
 
-  const double copy_seconds =
-      static_cast<double>(plan_.classes[size_class].slot_bytes) / counters_.link_bytes_per_second;
-  const auto all = static_cast<double>(by_rows.size());
+  const auto all = static_cast<double>(offers.size());
   double copies = all;
-  double cpu_seconds = 0;
   std::vector<bool> on_cpu(plan_.experts.experts_per_layer);
-  for (const auto& [rank, expert] : by_rows) {
-    const uint32_t rows = exchange_.rows_of(expert - first);
-    cpu_seconds += worker_.expected_seconds(size_class, rows);
-    if (pcie_fraction_ ? copies - 0.5 < *pcie_fraction_ * all
-                       : cpu_seconds > (copies - 1) * copy_seconds * cpu_time_share_)
-      break;
+  for (const auto& [added_cpu_seconds, expert, saved_link_seconds] : offers) {
+    cpu_seconds += added_cpu_seconds;
+    link_seconds -= saved_link_seconds;
+    const bool delays_layer = added_cpu_seconds > 0 && cpu_seconds > link_seconds * cpu_time_share_;
+    if (pcie_fraction_ ? copies - 0.5 < *pcie_fraction_ * all : delays_layer) break;
     copies -= 1;
     on_cpu[expert - first] = true;
     exchange_.places()[expert - first] = {.wave = STRATA_WAVE_HOST};
     worker_.add(expert - first, host_.place(expert));
-    counters_.prompt.on_cpu += rows;
+    counters_.prompt.on_cpu += exchange_.rows_of(expert - first);
   }
   std::erase_if(absent, [&](ExpertId expert) { return on_cpu[expert - first]; });
-  // Bouncing keeps the CPU busy, so it is done first, and the direct copies run beside the CPU's share.
-  std::stable_partition(absent.begin(), absent.end(), [&](ExpertId expert) { return ring_.bounces(expert); });
+  // So that the direct copies run beside the CPU's share.
+  std::stable_partition(absent.begin(), absent.end(), [&](ExpertId expert) { return vram_.bounces(expert); });
 }
 
 // What passes through the ring can stay at no cost to the link, in place of the layer's colder experts. Those are

@@ -24,10 +24,14 @@ class PrefillDriver {
            std::span<std::byte> ring_memory, const LayerHook& between_layers);
 
  private:
+  enum class Source : uint8_t { pinned, unpinned };
+
   void adapt_cpu_share(double lead);
   void call_hook(const LayerHook& hook, double done_share);
-  [[nodiscard]] size_t prefetch_count(ExpertId like, uint32_t rows) const;
+  [[nodiscard]] size_t prefetch_count(std::span<const Scored> candidates, uint32_t rows) const;
+  [[nodiscard]] double copy_seconds(ExpertId expert) const;
   void prefetch(uint32_t layer, uint32_t rows);
+  void fill_prefetched(Source source);
   [[nodiscard]] std::vector<ExpertId> place_present(uint32_t layer);
   void give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& absent);
   void keep_hottest_passing(uint32_t layer, std::span<const Ring::Load> waves);

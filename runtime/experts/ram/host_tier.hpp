@@ -19,6 +19,7 @@ class HostTier {
   HostTier(const Catalog& catalog, ExpertCache& cache, Counters& counters);
 
   [[nodiscard]] RamSlots& slots() { return slots_; }
+  [[nodiscard]] const RamSlots& slots() const { return slots_; }
   // For an expert that Directory::host_has.
   [[nodiscard]] strata_expert_place place(ExpertId expert) const;
   // Enqueues a copy to a device from a slot of RAM or the stage, or with `none` from the mapping.

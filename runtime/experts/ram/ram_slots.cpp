@@ -41,23 +41,15 @@ RamSlots::RamSlots(const memory::MemoryPlan& plan) {
   for (const Run& run : runs) {
     const auto piece = static_cast<uint32_t>(pieces_.size());
     pieces_.push_back({static_cast<uint32_t>(slots_.size()), run.slot_count, {start, run.page_bytes()}, std::nullopt});
-    for (uint32_t i = 0; i < run.slot_count; ++i) slots_.push_back({start + i * run.slot_bytes, nullptr, piece});
+    for (uint32_t i = 0; i < run.slot_count; ++i) slots_.push_back({start + i * run.slot_bytes, piece});
     start += run.page_bytes();
   }
 }
 
-void RamSlots::pin(const backend::Device& device, uint32_t piece) {
-  Piece& pinned = pieces_[piece];
-  const std::byte* start = pinned.pinning.emplace(device, pinned.pages).device_address();
-  for (Slot& slot : std::span(slots_).subspan(pinned.first_slot, pinned.slot_count)) {
-    slot.device_address = start + (slot.address - pinned.pages.data());
-  }
-}
-
-void RamSlots::unpin(uint32_t piece) {
-  Piece& pinned = pieces_[piece];
-  pinned.pinning.reset();
-  for (Slot& slot : std::span(slots_).subspan(pinned.first_slot, pinned.slot_count)) slot.device_address = nullptr;
+const std::byte* RamSlots::device_address(uint32_t slot) const {
+  const Piece& piece = pieces_[piece_of(slot)];
+  const std::byte* start = piece.pinning ? piece.pinning->device_address() : nullptr;
+  return start != nullptr ? start + (address(slot) - piece.pages.data()) : nullptr;
 }
 
 }  // namespace strata::experts

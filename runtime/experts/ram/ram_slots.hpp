@@ -29,7 +29,8 @@ class RamSlots {
 
   [[nodiscard]] std::byte* address(uint32_t slot) const { return slots_[slot].address; }
   // Where programs reach the slot; null if it is not pinned.
-  [[nodiscard]] const std::byte* device_address(uint32_t slot) const { return slots_[slot].device_address; }
+  [[nodiscard]] const std::byte* device_address(uint32_t slot) const;
+  [[nodiscard]] bool is_pinned(uint32_t slot) const { return device_address(slot) != nullptr; }
   [[nodiscard]] uint32_t piece_of(uint32_t slot) const { return slots_[slot].piece; }
   [[nodiscard]] uint32_t slot_count() const { return first_stage_slot_; }
   // The stage's slots are numbered behind the others, and form the last pieces.
@@ -37,14 +38,15 @@ class RamSlots {
 
   [[nodiscard]] const std::vector<Piece>& pieces() const { return pieces_; }
   // If it throws, the piece stays usable. Different pieces may be pinned at the same time.
-  void pin(const backend::Device& device, uint32_t piece);
+  void pin(const backend::Device& device, uint32_t piece) {
+    pieces_[piece].pinning.emplace(device, pieces_[piece].pages);
+  }
   // No work may be using the piece.
-  void unpin(uint32_t piece);
+  void unpin(uint32_t piece) { pieces_[piece].pinning.reset(); }
 
  private:
   struct Slot {
     std::byte* address = nullptr;
-    const std::byte* device_address = nullptr;
     uint32_t piece = 0;
   };
 

@@ -1,74 +1,30 @@
 #include "runtime/experts/vram/bounce_ring.hpp"
 
 #include <algorithm>
-#include <thread>
-#include "runtime/platform/machine.hpp"
+#include <utility>
+#include "runtime/platform/stopwatch.hpp"
 
 namespace strata::experts {
 
-BounceRing::BounceRing(const backend::Device& device, const memory::MemoryPlan& plan) {
-  for (uint32_t part = 0; part < memory::bounce_parts; ++part)
-    parts_.push_back({backend::Buffer(device, STRATA_MEMORY_PINNED, plan.bounce_part_bytes), backend::Event(device)});
+BounceRing::BounceRing(const backend::Device& device, const backend::Device& worker, const memory::MemoryPlan& plan)
+    : filler_(worker) {
+  for (uint32_t slot = 0; slot < plan.bounce_slots; ++slot) {
+    slots_.push_back(
+        {backend::Buffer(device, STRATA_MEMORY_PINNED, plan.largest_slot_bytes()), backend::Event(device)});
+  }
 }
 
-std::vector<BounceRing::Batch> BounceRing::assign(std::span<const Copy> copies, std::span<Passage> passages) {
-  std::vector<Batch> batches;
-  std::span<std::byte> room;
-  for (size_t i = 0; i < copies.size(); ++i) {
-    if (copies[i].from.size() > room.size()) {
-      batches.push_back({&parts_[std::exchange(next_part_, (next_part_ + 1) % parts_.size())], i, i});
-      room = batches.back().part->memory.bytes();
-    }
-    passages[i].stop = room.data();
-    room = room.subspan(copies[i].from.size());
-    ++batches.back().end;
-  }
-  return batches;
-}
-
-// The threads are woken once and then yield between parts, since waking them can take longer than filling one.
-void BounceRing::copy(backend::Queue& queue, std::span<const Copy> copies) {
-  constexpr uint32_t most_threads = 6;  // which fill a desktop's memory bus
-  if (copies.empty()) return;
-  const uint32_t thread_count = std::min(usable_core_count(), most_threads);
-  if (!threads_) threads_.emplace(thread_count);
-
-  std::vector<Passage> passages(copies.size());
-  const std::vector<Batch> batches = assign(copies, passages);
-  std::atomic<size_t> claimed = 0;
-  std::atomic<size_t> writable = 0;  // the copies before this one have their room
-  std::atomic<bool> has_failed = false;
-  const auto fill = [&] {
-    for (size_t i = claimed++; i < copies.size(); i = claimed++) {
-      for (; writable <= i; std::this_thread::yield()) {
-        if (has_failed) return;
-      }
-      std::ranges::copy(copies[i].from, passages[i].stop);
-      passages[i].has_arrived = true;
-    }
-  };
-  const auto open = [&](const Batch& batch) {
-    batch.part->emptied.wait();
-    writable = batch.end;
-  };
-
-  try {
-    for (size_t i = 0; i < std::min<size_t>(thread_count, copies.size()); ++i) threads_->post(fill);
-    open(batches.front());
-    for (size_t n = 0; n < batches.size(); ++n) {
-      if (n + 1 < batches.size()) open(batches[n + 1]);
-      for (size_t i = batches[n].first; i < batches[n].end; ++i) {
-        while (!passages[i].has_arrived) std::this_thread::yield();
-        queue.copy(copies[i].to, passages[i].stop, copies[i].from.size());
-      }
-      queue.record(batches[n].part->emptied);
-    }
-  } catch (...) {
-    has_failed = true;
-    threads_->wait();  // they use this frame
-    throw;
-  }
-  threads_->wait();
+void BounceRing::copy(backend::Queue& queue, std::byte* to, std::span<const std::byte> from) {
+  const Slot& slot = slots_[std::exchange(next_slot_, (next_slot_ + 1) % slots_.size())];
+  slot.emptied.wait();
+  const Stopwatch watch;
+  filler_.copy(slot.memory.data(), from.data(), from.size());
+  filler_.synchronize();
+  const double seen = watch.seconds() / static_cast<double>(from.size());
+  // Threads that had to be woken, or were preempted, say little about the next time.
+  seconds_per_byte_ += seconds_per_byte_ == 0 ? seen : (std::min(seen, 3 * seconds_per_byte_) - seconds_per_byte_) / 16;
+  queue.copy(to, slot.memory.data(), from.size());
+  queue.record(slot.emptied);
 }
 
 }  // namespace strata::experts

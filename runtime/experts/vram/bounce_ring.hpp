@@ -1,51 +1,34 @@
-// Pinned buffers through which experts in unpinned RAM reach the device. The driver's own way of copying such memory
+// Pinned slots through which experts in unpinned RAM reach the device. The driver's own way of copying such memory
 // takes one thread, and blocks it.
 #pragma once
 
-#include <atomic>
 #include <vector>
 #include "runtime/backend/device.hpp"
 #include "runtime/memory/plan.hpp"
-#include "runtime/platform/threads.hpp"
 
 namespace strata::experts {
 
-// Its parts are used in turn: several threads fill one while the link empties another.
+// Its slots are used in turn: the CPU plugin's threads fill one while the link empties others. One thread at a time
+// may use it.
 class BounceRing {
  public:
-  struct Copy {
-    std::byte* to;
-    std::span<const std::byte> from;  // at most a slot
-  };
+  BounceRing(const backend::Device& device, const backend::Device& worker, const memory::MemoryPlan& plan);
 
-  BounceRing(const backend::Device& device, const memory::MemoryPlan& plan);
-
-  // Returns when the last has been enqueued.
-  void copy(backend::Queue& queue, std::span<const Copy> copies);
+  // Of at most a slot. Returns once `from` has been read and the rest of the way is enqueued.
+  void copy(backend::Queue& queue, std::byte* to, std::span<const std::byte> from);
+  // What `copy` has lately taken to fill a slot with so many bytes; 0 until it has filled one.
+  [[nodiscard]] double filling_seconds(uint64_t bytes) const { return seconds_per_byte_ * static_cast<double>(bytes); }
 
  private:
-  struct Part {
+  struct Slot {
     backend::Buffer memory;
     backend::Event emptied;
   };
 
-  // Where one copy stops on its way.
-  struct Passage {
-    std::byte* stop = nullptr;
-    std::atomic<bool> has_arrived = false;
-  };
-  // The copies that share a part.
-  struct Batch {
-    const Part* part;
-    size_t first;
-    size_t end;
-  };
-
-  std::vector<Batch> assign(std::span<const Copy> copies, std::span<Passage> passages);
-
-  std::vector<Part> parts_;
-  size_t next_part_ = 0;
-  std::optional<ThreadPool> threads_;  // from the first use
+  std::vector<Slot> slots_;
+  size_t next_slot_ = 0;
+  backend::Queue filler_;
+  double seconds_per_byte_ = 0;
 };
 
 }  // namespace strata::experts

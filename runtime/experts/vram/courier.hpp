@@ -1,13 +1,12 @@
 // A thread that copies to the device for one that must not call the driver.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <exception>
 #include <span>
 #include <vector>
-#include "runtime/backend/device.hpp"
+#include "runtime/experts/vram/bounce_ring.hpp"
 #include "runtime/platform/threads.hpp"
 
 namespace strata::experts {
@@ -20,10 +19,12 @@ class Courier {
 
   struct Copy {
     std::byte* to;
-    std::span<const std::byte> from;  // pinned
+    std::span<const std::byte> from;
+    bool bounces;
   };
 
-  explicit Courier(const backend::Device& device);
+  // `bounce_ring` is its own while it is not idle, and may be null if nothing bounces.
+  Courier(const backend::Device& device, BounceRing* bounce_ring);
   Courier(const Courier&) = delete;
   Courier& operator=(const Courier&) = delete;
   ~Courier();
@@ -45,6 +46,7 @@ class Courier {
   void await_batch() const;
   void copy_batch();
 
+  BounceRing* bounce_ring_;
   backend::Queue queue_;
   std::vector<backend::Event> done_;  // for each copy
   std::vector<Copy> copies_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/experts/ram/host_tier.hpp"
+#include "runtime/experts/vram/bounce_ring.hpp"
 #include "runtime/memory/arena.hpp"
 
 namespace strata::experts {
@@ -12,13 +13,11 @@ class DeviceTier {
   // The references must outlive it.
   DeviceTier(backend::Device device, const memory::Arena& arena, const Catalog& catalog, const Directory& directory,
              const HostTier& host)
-      : device_(std::move(device)),
-        arena_(arena),
-        catalog_(catalog),
-        directory_(directory),
-        host_(host),
-        uploads_(device_),
-        downloads_(device_) {}
+      : device_(std::move(device)), arena_(arena), catalog_(catalog), directory_(directory), host_(host) {}
+
+  // Only between these two can it copy. A tiered plan needs the CPU plugin's device.
+  void connect(const std::optional<backend::Device>& worker);
+  void disconnect() { link_.reset(); }
 
   [[nodiscard]] const backend::Device& device() const { return device_; }
   [[nodiscard]] std::byte* address(uint32_t slot) const { return arena_.address(catalog_.plan().slots[slot].offset); }
@@ -31,22 +30,32 @@ class DeviceTier {
     return catalog_.place_in_slot(expert, address(directory_.slot(Tier::vram, expert)));
   }
 
-  [[nodiscard]] backend::Queue& uploads() { return uploads_; }
-  [[nodiscard]] backend::Queue& downloads() { return downloads_; }
+  [[nodiscard]] backend::Queue& uploads() { return link_->uploads; }
+  [[nodiscard]] backend::Queue& downloads() { return link_->downloads; }
+  // Whether the expert lies in unpinned RAM, so that it comes through the bounce ring.
+  [[nodiscard]] bool bounces(ExpertId expert) const;
+  // Null if no expert ever does.
+  [[nodiscard]] BounceRing* bounce_ring() { return link_->bounce_ring.get(); }
+  // Enqueues the copy of an expert that Directory::host_has. Blocks while it bounces.
+  void upload(ExpertId expert, std::byte* to);
   // After a failure: waits for the copies in flight.
-  void recover() noexcept {
-    uploads_.drain();
-    downloads_.drain();
-  }
+  void recover() noexcept;
 
  private:
+  struct Link {
+    explicit Link(const backend::Device& device) : uploads(device), downloads(device) {}
+
+    std::unique_ptr<BounceRing> bounce_ring;  // first, so that it outlasts the copies
+    backend::Queue uploads;
+    backend::Queue downloads;
+  };
+
   backend::Device device_;
   const memory::Arena& arena_;
   const Catalog& catalog_;
   const Directory& directory_;
   const HostTier& host_;
-  backend::Queue uploads_;
-  backend::Queue downloads_;
+  std::unique_ptr<Link> link_;
 };
 
 // What a driver is given. It keeps those that it needs, which must outlive it. One thread at a time works on them.

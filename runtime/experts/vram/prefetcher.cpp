@@ -15,7 +15,7 @@ Prefetcher::Prefetcher(const TierParts& parts, const Exchange& exchange)
       counters_(parts.counters),
       exchange_(exchange),
       record_(parts.catalog.plan().experts.experts_per_row),
-      courier_(parts.vram.device()) {}
+      courier_(parts.vram.device(), parts.vram.bounce_ring()) {}
 
 double Prefetcher::copy_seconds(ExpertId expert) const {
   return static_cast<double>(catalog_.sizes(expert).slot_bytes) / counters_.link_bytes_per_second;
@@ -66,9 +66,7 @@ void Prefetcher::send(ExpertId first, std::span<const Exchange::Guess> guesses, 
                                                       std::chrono::duration<double>(gap.begins_in_seconds));
   Directory& directory = cache_.directory;
   for (const Exchange::Guess& guess : guesses) {
-    const uint32_t ram_slot = directory.slot(Tier::ram, first + guess.index);
-    if (ram_slot == none || directory.is_in(Tier::vram, first + guess.index)) continue;
-    if (host_.slots().device_address(ram_slot) != nullptr) absent_.push_back(guess);
+    if (directory.fastest_tier(first + guess.index) == Tier::ram) absent_.push_back(guess);
   }
 
   if (!courier_.is_idle()) return;
@@ -90,9 +88,13 @@ void Prefetcher::send(ExpertId first, std::span<const Exchange::Guess> guesses, 
     if (slot == none) break;
     directory.hold(expert, layers_left);
     moves_.push_back({expert, slot});
-    const uint64_t bytes = catalog_.sizes(expert).slot_bytes;
-    copies_.push_back({vram_.address(slot), {host_.slots().address(directory.slot(Tier::ram, expert)), bytes}});
-    counters_.prefetched_bytes += bytes;
+  }
+  // The link carries the pinned ones while the others bounce.
+  std::stable_partition(moves_.begin(), moves_.end(), [&](const Move& move) { return !vram_.bounces(move.expert); });
+  for (const auto [expert, slot] : moves_) {
+    const std::span from(host_.slots().address(directory.slot(Tier::ram, expert)), catalog_.sizes(expert).slot_bytes);
+    copies_.push_back({vram_.address(slot), from, vram_.bounces(expert)});
+    counters_.prefetched_bytes += from.size();
     ++counters_.prefetches;
   }
   is_batch_new_ = !moves_.empty();

@@ -11,7 +11,6 @@ Ring::Ring(const TierParts& parts)
       host_(parts.host),
       vram_(parts.vram),
       counters_(parts.counters),
-      bounce_(parts.vram.device(), plan_),
       half_copied_{backend::Event(parts.vram.device()), backend::Event(parts.vram.device())} {
   for (uint32_t bay = 0; bay < memory::ring_bays; ++bay) {
     filled_.emplace_back(parts.vram.device());
@@ -20,11 +19,6 @@ Ring::Ring(const TierParts& parts)
 }
 
 size_t Ring::capacity(ExpertId expert) const { return bay_bytes() / catalog_.sizes(expert).slot_bytes; }
-
-bool Ring::bounces(ExpertId expert) const {
-  const uint32_t slot = cache_.directory.slot(Tier::ram, expert);
-  return slot != none && plan_.bounce_part_bytes > 0 && !host_.slots().pieces()[host_.slots().piece_of(slot)].pinning;
-}
 
 std::vector<Ring::Load> Ring::assign(std::span<const ExpertId> experts) {
   std::vector<Load> loads;
@@ -44,23 +38,20 @@ std::vector<Ring::Load> Ring::assign(std::span<const ExpertId> experts) {
   return loads;
 }
 
+// Bouncing keeps this thread busy, so it comes first, and the direct copies run beside whatever the thread does next.
 void Ring::fill(const Load& load) {
   std::vector<Entry> on_host;
-  std::vector<BounceRing::Copy> unpinned;
   std::vector<Entry> in_files;
+  vram_.uploads().wait(emptied(load));
   for (const Entry& entry : load.experts) {
-    const uint32_t slot = cache_.directory.slot(Tier::ram, entry.expert);
-    const uint64_t slot_bytes = catalog_.sizes(entry.expert).slot_bytes;
-    if (bounces(entry.expert)) {
-      unpinned.push_back({entry.address, {host_.slots().address(slot), slot_bytes}});
+    if (vram_.bounces(entry.expert)) {
+      vram_.upload(entry.expert, entry.address);
     } else {
       (cache_.directory.host_has(entry.expert) ? on_host : in_files).push_back(entry);
     }
-    counters_.streamed_bytes += slot_bytes;
+    counters_.streamed_bytes += catalog_.sizes(entry.expert).slot_bytes;
   }
-  vram_.uploads().wait(emptied(load));
   copy_from_host(on_host);
-  bounce_.copy(vram_.uploads(), unpinned);
   copy_from_files(in_files);
   vram_.uploads().record(filled(load));
 }
@@ -81,7 +72,7 @@ void Ring::copy_from_host(std::span<const Entry> entries) {
     if (run > 1) {
       vram_.uploads().copy(first.address, host_.slots().address(slot), run * slot_bytes);
     } else {
-      host_.upload(vram_.uploads(), first.expert, slot, first.address);
+      vram_.upload(first.expert, first.address);
     }
     entries = entries.subspan(run);
   }

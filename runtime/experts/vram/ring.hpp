@@ -1,7 +1,6 @@
 // The part of a prompt's loan that uncached experts stream through.
 #pragma once
 
-#include "runtime/experts/vram/bounce_ring.hpp"
 #include "runtime/experts/vram/device_tier.hpp"
 
 namespace strata::experts {
@@ -25,13 +24,11 @@ class Ring {
   void reset(std::span<std::byte> memory) { memory_ = memory; }
   // How many experts like this one fit a bay.
   [[nodiscard]] size_t capacity(ExpertId expert) const;
-  // Whether the expert lies in unpinned RAM, so that the CPU must copy it on its way.
-  [[nodiscard]] bool bounces(ExpertId expert) const;
 
   // Spreads experts over the next bays. While the cache has empty slots they go there instead, and stay.
   [[nodiscard]] std::vector<Load> assign(std::span<const ExpertId> experts);
   // Enqueues the copies, behind the latest record of `emptied`. Blocks while it reads from the files, or from
-  // unpinned RAM.
+  // unpinned RAM. A load may be filled in parts.
   void fill(const Load& load);
 
   [[nodiscard]] const backend::Event& filled(const Load& load) const { return filled_[load.bay]; }
@@ -53,7 +50,6 @@ class Ring {
   std::vector<backend::Event> filled_;
   std::vector<backend::Event> emptied_;
   uint32_t next_bay_ = 0;
-  BounceRing bounce_;
 
   // The stage has two halves: one is read into while the other is copied from.
   std::array<backend::Event, 2> half_copied_;

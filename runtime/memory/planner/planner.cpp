@@ -324,10 +324,11 @@ class Planner {
     plan_.host_other_bytes += std::min(load_buffer_bytes, plan_.bytes_of(plan_.free_slots(0, 0)));
     if (plan_.placement == Placement::tiered) {
       plan_.host_rows = host_rows(plan_.largest_chunk_rows());
+      // Few enough to stay in a desktop's L3 cache.
       if (!device_is_in_ram() && !plan_.maps_experts)
-        plan_.bounce_part_bytes =
-            std::clamp(plan_.experts.experts_per_layer / 16, 1U, 12U) * plan_.largest_slot_bytes();
-      plan_.host_other_bytes += hand_off_bytes(plan_.largest_chunk_rows()) + bounce_parts * plan_.bounce_part_bytes;
+        plan_.bounce_slots = std::clamp(plan_.experts.experts_per_layer / 8, 2U, 8U);
+      plan_.host_other_bytes +=
+          hand_off_bytes(plan_.largest_chunk_rows()) + plan_.bounce_slots * plan_.largest_slot_bytes();
       size_ram_copy();
     }
     if (plan_.placement == Placement::in_place && settings_.ram_rule != RamRule::mapped) {

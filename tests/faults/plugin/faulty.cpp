@@ -65,7 +65,8 @@ template <auto Entry, Calls Kind, class... Arguments>
 strata_status pass_on(Arguments... arguments) {
   strata_status status = obey_orders(Kind, std::get<strata_error*>(std::tuple(arguments...)));
   if (status == STRATA_OK) status = (wrapper().inner->*Entry)(arguments...);
-  if (status == STRATA_OK && (Kind & (allocations | pinnings | creations)) != 0) ++wrapper().orders->live_objects;
+  if (status == STRATA_OK && (Kind & (allocations | pinnings | creations | openings)) != 0)
+    ++wrapper().orders->live_objects;
   return status;
 }
 
@@ -134,7 +135,7 @@ strata_status describe_as_separate(uint32_t index, strata_device_info* info, str
 strata_status open_with_one_thread(uint32_t index, const strata_option* /*options*/, uint32_t /*count*/,
                                    strata_device** device, strata_error* error) {
   const strata_option one_thread{"threads", "1"};
-  return wrapper().inner->open_device(index, &one_thread, 1, device, error);
+  return pass_on<&strata_plugin::open_device, openings>(index, &one_thread, 1U, device, error);
 }
 
 strata_status prepare_and_note(strata_device* device, const strata_program* program, void* workspace, uint64_t bytes,
@@ -166,6 +167,7 @@ strata_plugin faulty_table() {
   };
   table.describe_device = describe_as_separate;
   table.open_device = open_with_one_thread;
+  table.close_device = give_back<&Table::close_device>;
   table.query_memory = query_as_ordered;
   table.allocate = allocate_within_limit;
   table.release = [](strata_device* device, strata_memory_kind kind, void* address) {

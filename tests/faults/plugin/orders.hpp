@@ -19,7 +19,8 @@ enum Calls : uint64_t {
   creations = 4,  // of queues, events and executables
   launches = 8,
   copies_and_waits = 16,
-  all_calls = 31
+  all_calls = 31,  // of an open device
+  openings = 32
 };
 
 enum class Fault : uint64_t {
