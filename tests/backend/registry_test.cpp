@@ -10,7 +10,7 @@
 namespace strata::backend {
 namespace {
 
-std::filesystem::path folder_of(const std::string& flaw) { return test::build_dir() / "tests/plugins" / flaw; }
+std::filesystem::path folder_of(const std::string& flaw) { return test::test_plugin_file(flaw).parent_path(); }
 
 DeviceRequest request_for(const std::string& flaw) { return {.backend = flaw, .plugin_dirs = {folder_of(flaw)}}; }
 
@@ -21,8 +21,8 @@ bool has_real_gpu() {
 
 TEST_CASE("a named backend that cannot be used is refused with the reason, and never replaced") {
   const auto [flaw, reason] = GENERATE(table<std::string, std::string>({
-      {"other_major", "libstrata_other_major.so is built for plugin ABI 2.0"},
-      {"no_entry", "libstrata_no_entry.so is not a Strata plugin"},
+      {"other_major", plugin_file_name("other_major") + " is built for plugin ABI 2.0"},
+      {"no_entry", plugin_file_name("no_entry") + " is not a Strata plugin"},
       {"short_table", "leaves entries of its function table out"},
       {"no_driver", "install the driver"},
       {"old_card", "(Card 0): too old"},
@@ -44,10 +44,10 @@ TEST_CASE("a plugin of a newer minor version loads") {
 
 TEST_CASE("a file that is no library, a missing plugin and a missing folder are named") {
   const test::ScratchFolder folder;
-  std::ofstream(folder.path() / "libstrata_text.so") << "not a library";
+  std::ofstream(folder.path() / plugin_file_name("text")) << "not a library";
   CHECK_THROWS_WITH(open_best_device({.backend = "text", .plugin_dirs = {folder.path()}}),
-                    ContainsSubstring("libstrata_text.so does not load"));
-  CHECK_THROWS_WITH(open_best_device({.backend = "absent"}), ContainsSubstring("no libstrata_absent.so"));
+                    ContainsSubstring(plugin_file_name("text") + " does not load"));
+  CHECK_THROWS_WITH(open_best_device({.backend = "absent"}), ContainsSubstring("no " + plugin_file_name("absent")));
   CHECK_THROWS_WITH(open_best_device({.plugin_dirs = {folder.path() / "absent"}}),
                     ContainsSubstring("absent does not exist"));
 }
@@ -83,7 +83,7 @@ TEST_CASE("an integrated GPU comes after any card, however much memory it claims
   CHECK_THAT(announced, ContainsSubstring("runs on the integrated GPU") && ContainsSubstring("too old"));
 }
 
-TEST_CASE("advice to install a driver or a library appears only where the plugin's card is") {
+TEST_CASE("advice to install a driver or a library appears only where the plugin's card is", "[posix]") {
   const std::string flaw = GENERATE("no_card", "no_library");
   const test::ScratchFolder root;
   const auto reason = [&] { return find_candidates(std::array{folder_of(flaw)}, flaw, root.path()).at(0).passed_over; };

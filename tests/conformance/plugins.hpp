@@ -25,6 +25,6 @@ inline const strata_plugin& load(const std::filesystem::path& path) {
   return *reinterpret_cast<decltype(&strata_plugin_entry)>(entry)(STRATA_ABI_MAJOR, STRATA_ABI_MINOR);
 }
 
-inline const strata_plugin& cpu_plugin() { return load(test::plugin_dir() / "libstrata_cpu.so"); }
+inline const strata_plugin& cpu_plugin() { return load(test::cpu_plugin_file()); }
 
 }  // namespace strata::conformance

@@ -81,12 +81,12 @@ ToyExperts::ToyExperts(uint32_t experts_per_layer, uint32_t width)
   folder.write("experts.bin", contents);
 }
 
-backend::Device open_cpu() { return {backend::Plugin(plugin_dir() / "libstrata_cpu.so"), 0, {{"threads", "1"}}}; }
+backend::Device open_cpu() { return {backend::Plugin(cpu_plugin_file()), 0, {{"threads", "1"}}}; }
 
 backend::Device open_deferring(const backend::PluginOptions& options) {
   backend::PluginOptions unsealed = options;
   unsealed["sealed"] = "0";  // the rig writes and reads KV pages itself
-  return {backend::Plugin(build_dir() / "tests/plugins/deferring/libstrata_deferring.so"), 0, unsealed};
+  return {backend::Plugin(test_plugin_file("deferring")), 0, unsealed};
 }
 
 struct Rig::Operands {

@@ -19,8 +19,8 @@ class FaultyPlugin {
  public:
   FaultyPlugin(const std::filesystem::path& folder, const std::string& backend) {
     const std::string path = folder / ("libstrata_" + backend + ".so");
-    std::filesystem::copy_file(test::build_dir() / "tests/plugins/faulty/libstrata_faulty.so", path);
-    std::filesystem::create_symlink(test::plugin_dir() / "libstrata_cpu.so", path + ".inner");
+    std::filesystem::copy_file(test::test_plugin_file("faulty"), path);
+    std::filesystem::create_symlink(test::cpu_plugin_file(), path + ".inner");
     orders_ = test::map_orders(path);
   }
 

@@ -1,3 +1,6 @@
-find_package(Catch2 REQUIRED)
-strata_library(test_support strata_sdk Catch2::Catch2)
+strata_library(test_support strata_backend)
+if(NOT WIN32)  # there its header is among the other libraries'
+  find_package(Catch2 REQUIRED)
+  target_link_libraries(strata_test_support PUBLIC Catch2::Catch2)
+endif()
 target_compile_options(strata_test_support PRIVATE -O0)

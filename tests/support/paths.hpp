@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,11 +12,10 @@ namespace strata::test {
 
 inline std::filesystem::path fixture(std::string_view name) { return std::filesystem::path("tests/fixtures") / name; }
 
-inline std::filesystem::path build_dir() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-}
-
-inline std::filesystem::path plugin_dir() { return build_dir() / "lib/strata"; }
+std::filesystem::path build_dir();
+std::filesystem::path cpu_plugin_file();
+// Of a plugin that only the tests have.
+std::filesystem::path test_plugin_file(const std::string& name);
 
 // A raw little-endian array.
 template <class Element>
