@@ -1,6 +1,7 @@
 #include <atomic>
 #include <cstring>
 #include <random>
+#include <thread>
 
 #include "runtime/platform/files/row_reader.hpp"
 #include "runtime/platform/threads.hpp"
@@ -24,7 +25,8 @@ std::string random_bytes(size_t count) {
 
 TEST_CASE("a file that cannot be read is named, with the cause") {
   ScratchFolder folder;
-  CHECK_THROWS_WITH(File(folder / "absent"), ContainsSubstring("absent") && ContainsSubstring("No such file"));
+  CHECK_THROWS_WITH(File(folder / "absent"), ContainsSubstring("absent") &&
+                                                 (ContainsSubstring("No such file") || ContainsSubstring("not found")));
   CHECK_THROWS_WITH(File(folder.path()), ContainsSubstring("a folder"));
 
   const File file(folder.write("short", "abc"));
@@ -104,6 +106,14 @@ TEST_CASE("rows read the same in every mode, and a row read directly is cached")
   rows[5] = table.row_count;
   CHECK_THROWS_AS(reads_right(), std::out_of_range);
   CHECK_THROWS_AS(RowReader(path, {193, table.row_count, table.row_bytes}, io), FileError);
+}
+
+TEST_CASE("a thread may end before the one that started it goes on") {
+  std::atomic<int> ended = 0;
+  parallel_for(8, 8, [&](size_t /*starter*/) {
+    for (int i = 0; i < 2000; ++i) std::thread([&] { ++ended; }).join();
+  });
+  CHECK(ended == 16000);
 }
 
 TEST_CASE("parallel_for visits each index once, and passes on a failure") {
