@@ -95,10 +95,9 @@ std::string read_whole_file(const std::filesystem::path& path, uint64_t limit_by
 // Writes a file so that readers, and a crash, see either its old contents or all of the new. Creates its folder.
 class AtomicFile {
  public:
-  static constexpr auto for_everyone = static_cast<std::filesystem::perms>(0666);
+  enum class Readers : uint8_t { usual, owner };  // the usual ones are up to the umask, or on Windows the folder
 
-  // The process's umask narrows `permissions`.
-  explicit AtomicFile(std::filesystem::path path, std::filesystem::perms permissions = for_everyone);
+  explicit AtomicFile(std::filesystem::path path, Readers readers = Readers::usual);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   // Without a commit, leaves nothing behind.

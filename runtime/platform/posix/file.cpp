@@ -99,11 +99,11 @@ void release_mapped_pages(std::span<const std::byte> range) {
             MADV_DONTNEED);
 }
 
-AtomicFile::AtomicFile(std::filesystem::path path, std::filesystem::perms permissions)
+AtomicFile::AtomicFile(std::filesystem::path path, Readers readers)
     : path_(std::move(path)), temporary_(fmt::format("{}.{:08x}.tmp", path_.string(), std::random_device{}())) {
   std::error_code reported_by_the_open;
   std::filesystem::create_directories(path_.parent_path(), reported_by_the_open);
-  const auto mode = static_cast<mode_t>(permissions);
+  const mode_t mode = readers == Readers::owner ? 0600 : 0666;
   // Where the system allows it, the file has no name until it is whole, so a process that is killed leaves nothing.
   if (::access(descriptor_links, X_OK) == 0) {
     descriptor_ = ::open((path_.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);

@@ -42,6 +42,25 @@ bool rename_over(HANDLE file, const std::filesystem::path& path) {
   return SetFileInformationByHandle(file, FileRenameInfo, room.data(), room_bytes) != 0;
 }
 
+// A security descriptor that lets only this process's user in, whatever the folder would pass on.
+std::shared_ptr<void> access_for_user_alone(const std::filesystem::path& path) {
+  struct {
+    TOKEN_USER token;
+    std::array<std::byte, SECURITY_MAX_SID_SIZE> sid;
+  } user{};
+  DWORD bytes = 0;
+  wchar_t* sid = nullptr;
+  if (GetTokenInformation(GetCurrentProcessToken(), TokenUser, &user, sizeof user, &bytes) == 0 ||
+      ConvertSidToStringSidW(user.token.User.Sid, &sid) == 0)
+    throw file_error("write", path);
+  const std::wstring rule = L"D:P(A;;FA;;;" + std::wstring(sid) + L")";
+  LocalFree(sid);
+  PSECURITY_DESCRIPTOR access = nullptr;
+  if (ConvertStringSecurityDescriptorToSecurityDescriptorW(rule.c_str(), SDDL_REVISION_1, &access, nullptr) == 0)
+    throw file_error("write", path);
+  return {access, LocalFree};
+}
+
 }  // namespace
 
 // Delegating makes a throw close the handle.
@@ -116,13 +135,14 @@ void release_mapped_pages(std::span<const std::byte> range) {
   VirtualUnlock(const_cast<std::byte*>(range.data()), range.size());
 }
 
-// A file has the permissions of its folder.
-AtomicFile::AtomicFile(std::filesystem::path path, std::filesystem::perms /*permissions*/)
+AtomicFile::AtomicFile(std::filesystem::path path, Readers readers)
     : path_(std::move(path)), temporary_(fmt::format("{}.{:08x}.tmp", path_.string(), std::random_device{}())) {
   std::error_code reported_by_the_open;
   std::filesystem::create_directories(path_.parent_path(), reported_by_the_open);
+  const std::shared_ptr<void> access = readers == Readers::owner ? access_for_user_alone(path_) : nullptr;
+  SECURITY_ATTRIBUTES security{.nLength = sizeof security, .lpSecurityDescriptor = access.get()};
   descriptor_ = HandleToLong(CreateFileW(win32::long_path(temporary_).c_str(), GENERIC_WRITE | DELETE,
-                                         FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, CREATE_NEW,
+                                         FILE_SHARE_READ | FILE_SHARE_DELETE, &security, CREATE_NEW,
                                          FILE_ATTRIBUTE_NORMAL, nullptr));
   if (descriptor_ == -1) throw file_error("write", path_);
   set_deleted_on_close(descriptor_, true);  // so a process that is ended leaves nothing

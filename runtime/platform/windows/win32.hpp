@@ -6,6 +6,7 @@
 // After <windows.h>, which they need.
 #include <bcrypt.h>
 #include <dxgi1_4.h>
+#include <sddl.h>
 #include <setupapi.h>
 #include <shellapi.h>
 #include <winhttp.h>

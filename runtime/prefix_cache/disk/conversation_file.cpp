@@ -104,7 +104,7 @@ class FieldReader {
 uint64_t SavedConversation::file_bytes() const { return prefix_of(*this).file_bytes(); }
 
 void write_conversation(const SavedConversation& conversation, const StateWriter& write_state) {
-  AtomicFile file(conversation.path, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
+  AtomicFile file(conversation.path, AtomicFile::Readers::owner);
   const FilePrefix prefix = prefix_of(conversation);
   const uint64_t seed = append_with_checksum(file, 0, [&](const AppendBytes& append) {
     for (const std::span<const std::byte> part : header_parts(prefix, conversation)) append(part);
