@@ -14,8 +14,11 @@ std::span<const Command> commands() {
               IfAbsent::download},
       Command{"serve", "[MODEL]", "", "Answer HTTP requests, with that model or with any that is here.", serve_command,
               IfAbsent::download},
-      Command{"launch", "CLIENT", "[-- ARGS]",
-              "Run claude, codex or opencode on a model here, or --print a client's settings.", launch_command},
+      Command{.name = "launch",
+              .argument = "CLIENT",
+              .summary = "Run claude, codex or opencode on a model here, or --print a client's settings.",
+              .execute = launch_command,
+              .passes_arguments_on = true},
       Command{"pull", "OWNER/REPO[:QUANT]", "", "Download a model from Hugging Face, or resume or check one.",
               pull_command},
       Command{"rm", "NAME", "", "Delete a model that was downloaded.", rm_command},
@@ -55,7 +58,7 @@ std::string synopsis(const Command& command) {
   for (const std::string_view part : {command.name, command.argument, command.required_flags}) {
     if (!part.empty()) text += fmt::format(" {}", part);
   }
-  return text;
+  return command.passes_arguments_on ? text + " [-- ARGS]" : text;
 }
 
 std::optional<std::string> text_or_file(std::string_view name, const std::optional<std::string>& text,

@@ -31,6 +31,7 @@ struct Command {
   std::string_view summary;
   ExitCode (*execute)(const Invocation&);
   IfAbsent if_absent = IfAbsent::fail;
+  bool passes_arguments_on = false;  // those after "--"
 };
 
 std::span<const Command> commands();

@@ -104,7 +104,7 @@ std::optional<Invocation> parse_command_line(const Command& command, const std::
   CLI::App app;
   app.allow_extras();
   const Flags flags = add_flags(app, command);
-  const auto ours_end = command.required_flags == "[-- ARGS]" ? std::ranges::find(arguments, "--") : arguments.end();
+  const auto ours_end = command.passes_arguments_on ? std::ranges::find(arguments, "--") : arguments.end();
   try {
     app.parse(std::vector<std::string>(std::make_reverse_iterator(ours_end), arguments.rend()));
   } catch (const CLI::CallForHelp&) {
