@@ -1,6 +1,8 @@
 // Single HTTP requests, with the system's certificates and proxy.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -11,10 +13,19 @@
 
 namespace strata {
 
+// For messages: where the user names a proxy, and a certificate to trust.
+extern const std::string_view proxy_setting;
+extern const std::string_view certificate_setting;
+
 struct HttpOptions {
   std::string user_agent = "strata";
   std::string certificates;  // a file to trust in place of the system's, except on Windows
   std::chrono::milliseconds longest_silence = std::chrono::seconds(30);
+
+  // HttpResponse::failure, after that long.
+  [[nodiscard]] std::string silence_failure() const {
+    return fmt::format("nothing came for {} s", std::chrono::duration<double>(longest_silence).count());
+  }
 };
 
 struct HttpResponse {

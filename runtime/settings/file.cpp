@@ -228,7 +228,7 @@ void SettingsTable::apply_to(Layers& layers, std::string_view command) {
 
 std::vector<fs::path> usual_settings_paths() {
   std::vector<fs::path> paths = settings_homes();
-  for (fs::path& path : paths) path /= "strata/config.toml";
+  for (fs::path& path : paths) path = path / "strata" / "config.toml";
   return paths;
 }
 

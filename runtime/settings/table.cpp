@@ -14,7 +14,7 @@ constexpr double largest_seed = 0x1p53;  // which JSON clients can still write e
 SettingGroup input_settings() {
   return {.title = "Input and output", .allowed_in_file = false, .settings = {
       {.name = "config", .field = &Settings::config, .type = path, .unit = "FILE",
-       .help = "The settings file, in place of the usual one. /dev/null is none.",
+       .help = "The settings file, in place of the usual one. /dev/null is none, or on Windows NUL.",
        .commands = with(finding(), {"devices", "config", "check-plugin"})},
       {.name = "prompt", .field = &Settings::prompt, .short_flag = 'p', .type = text, .unit = "TEXT",
        .help = "The text to answer, to tokenize or to score. bench makes its prompts of it, in place of random "

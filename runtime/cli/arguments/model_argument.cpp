@@ -55,16 +55,16 @@ fs::path model_file(const fs::path& typed, const Command& command, const Setting
 
 // All that a table may call the model.
 std::vector<std::string> model_names(const fs::path& typed, const fs::path& file, const hub::Library& library) {
-  const auto stem_of = [](const fs::path& path) {
-    return fs::path(hub::variant_stem(fs::absolute(path).lexically_normal().string()));
-  };
+  const auto stem_of = [](const fs::path& path) { return hub::variant_stem(path.filename().string()); };
   const fs::path whole = fs::absolute(file).lexically_normal();
   std::vector<std::string> names;
-  for (const fs::path& name : {typed, whole, whole.parent_path(), whole.filename(), stem_of(file).filename()})
+  for (const fs::path& name : {typed, whole, whole.parent_path(), whole.filename(), fs::path(stem_of(file))})
     names.push_back(name.string());
   if (const auto name = hub::parse_name(typed.string())) names.insert(names.end(), {name->id(), name->text()});
   for (const hub::LocalModel& model : library.models()) {
-    if (stem_of(model.path) != stem_of(file)) continue;
+    std::error_code differs;
+    if (stem_of(model.path) != stem_of(file) || !fs::equivalent(model.path.parent_path(), whole.parent_path(), differs))
+      continue;
     if (!model.name.owner.empty()) names.insert(names.end(), {model.name.id(), model.name.text()});
     if (!model.blob_name.empty()) names.push_back(model.blob_name);
   }
@@ -73,7 +73,7 @@ std::vector<std::string> model_names(const fs::path& typed, const fs::path& file
 
 bool table_is_for(const settings::SettingsTable& table, std::span<const std::string> names) {
   std::string pattern = with_home(table.model).string();
-  if (pattern.ends_with('/')) pattern.pop_back();
+  if (pattern.ends_with('/') || pattern.ends_with(fs::path::preferred_separator)) pattern.pop_back();
   return std::any_of(names.begin(), names.end(),
                      [&](const std::string& name) { return pattern == name || name_matches(name, pattern); });
 }

@@ -151,8 +151,10 @@ void Client::prepare_retry(const HttpResponse& response, const std::string& subj
   const auto failure = [&](std::string_view remedy) {
     return Error(fmt::format("cannot get {} ({}); {}", subject, cause, remedy));
   };
-  if (response.is_untrusted) throw failure("if a proxy signs for the hub, name its certificate in CURL_CA_BUNDLE");
-  if (response.was_unreachable && !has_been_reached_) throw failure("check the network, https_proxy and HF_ENDPOINT");
+  if (response.is_untrusted)
+    throw failure(fmt::format("if a proxy signs for the hub, put its certificate in {}", certificate_setting));
+  if (response.was_unreachable && !has_been_reached_)
+    throw failure(fmt::format("check the network, {} and HF_ENDPOINT", proxy_setting));
   if (response.status >= 400 && !is_temporary(response.status)) {
     throw failure(remedy_for_refusal(response, !access_.token.empty()));
   }

@@ -71,7 +71,7 @@ void add_models(std::vector<LocalModel>& models, const fs::path& folder, int lev
     const auto is_there = [&](const Entry& shard) { return fs::exists(folder / shard.path); };
     models.push_back(
         {.name = {repository.owner, repository.repository, variant.tag == repository.repository ? "" : variant.tag},
-         .path = folder / variant.shards.front().path,
+         .path = (folder / variant.shards.front().path).make_preferred(),
          .bytes = variant.bytes(),
          .is_whole = variant.is_whole() && std::all_of(variant.shards.begin(), variant.shards.end(), is_there),
          .is_draft_head = variant.is_draft_head,

@@ -125,7 +125,7 @@ std::filesystem::path pull(const Name& name, const std::string& revision, const 
   const gguf::ModelFile model = checked_before_download(models, *variant, name);
   Downloader(client, repository, folder, observer).fetch(variant->shards);
   if (!variant->is_draft_head) pull_tower(models, Downloader(client, repository, folder, observer), model, observer);
-  std::filesystem::path first_shard = folder / variant->shards.front().path;
+  std::filesystem::path first_shard = (folder / variant->shards.front().path).make_preferred();
   if (!variant->is_draft_head && needs_separate_draft_head(model) &&
       !pull_draft_head(client, repository, model, folder, observer) &&
       !model::find_draft_head(gguf::ModelFile(first_shard), {})) {

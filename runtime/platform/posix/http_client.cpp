@@ -110,6 +110,9 @@ class HttpClient::Session {
                  curl_function<decltype(curl_easy_cleanup)>("curl_easy_cleanup")};
 };
 
+const std::string_view proxy_setting = "https_proxy";
+const std::string_view certificate_setting = "CURL_CA_BUNDLE";
+
 HttpClient::HttpClient(HttpOptions options) : options_(std::move(options)), session_(std::make_unique<Session>()) {
   constexpr long buffer_bytes = 512 << 10;
   session_->set(CURLOPT_ERRORBUFFER, session_->error_text.data());
@@ -145,8 +148,7 @@ HttpResponse HttpClient::get(const std::string& url, const std::string& token, c
       result == CURLE_COULDNT_RESOLVE_HOST || result == CURLE_COULDNT_RESOLVE_PROXY || result == CURLE_COULDNT_CONNECT;
   response.is_untrusted = result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
   if (result == CURLE_ABORTED_BY_CALLBACK) {
-    response.failure =
-        fmt::format("nothing came for {} s", std::chrono::duration<double>(options_.longest_silence).count());
+    response.failure = options_.silence_failure();
   } else if (result != CURLE_OK) {
     const std::string told = session_->error_text.data();
     response.failure = told.empty() ? fmt::format("libcurl's error {}", static_cast<int>(result)) : told;

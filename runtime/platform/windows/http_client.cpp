@@ -16,9 +16,11 @@ struct InternetCloser {
 };
 using Internet = std::unique_ptr<void, InternetCloser>;
 
-HttpResponse& failed(HttpResponse& response) {
+HttpResponse& failed(HttpResponse& response, const HttpOptions& options) {
   const DWORD code = GetLastError();
-  response.failure = win32::error_text(code);
+  constexpr DWORD socket_timeout = 10060;  // WSAETIMEDOUT
+  response.failure =
+      code == ERROR_WINHTTP_TIMEOUT || code == socket_timeout ? options.silence_failure() : win32::error_text(code);
   response.was_unreachable = code == ERROR_WINHTTP_NAME_NOT_RESOLVED || code == ERROR_WINHTTP_CANNOT_CONNECT;
   response.is_untrusted = code == ERROR_WINHTTP_SECURE_FAILURE;
   return response;
@@ -43,7 +45,8 @@ HttpResponse read_head(HINTERNET request) {
 
 std::string resolved(const std::string& location, const std::string& base) {
   const size_t host_start = base.find("//");
-  if (location.empty() || location.starts_with("http://") || location.starts_with("https://")) return location;
+  const bool has_scheme = location.find(':') < location.find_first_of("/?#");
+  if (location.empty() || has_scheme) return location;
   if (location.starts_with("//")) return base.substr(0, host_start) + location;
   return base.substr(0,
                      location.starts_with('/') ? base.find('/', host_start + 2) : base.rfind('/', base.find('?')) + 1) +
@@ -51,6 +54,9 @@ std::string resolved(const std::string& location, const std::string& base) {
 }
 
 }  // namespace
+
+const std::string_view proxy_setting = "Windows' proxy settings";
+const std::string_view certificate_setting = "Windows' trusted root certificates";
 
 class HttpClient::Session {
  public:
@@ -72,7 +78,7 @@ HttpResponse HttpClient::get(const std::string& url, const std::string& token, c
   HttpResponse response;
   const std::wstring address = win32::wide(url);
   URL_COMPONENTS parts{.dwStructSize = sizeof parts, .dwHostNameLength = 1, .dwUrlPathLength = 1};
-  if (WinHttpCrackUrl(address.c_str(), 0, 0, &parts) == 0) return failed(response);
+  if (WinHttpCrackUrl(address.c_str(), 0, 0, &parts) == 0) return failed(response, options_);
   const Internet connection(WinHttpConnect(
       session_->handle.get(), std::wstring(parts.lpszHostName, parts.dwHostNameLength).c_str(), parts.nPort, 0));
   // A signed address must go as it came.
@@ -87,7 +93,7 @@ HttpResponse HttpClient::get(const std::string& url, const std::string& token, c
       WinHttpSendRequest(request.get(), headers.empty() ? nullptr : headers.c_str(), static_cast<DWORD>(headers.size()),
                          nullptr, 0, 0, 0) == 0 ||
       WinHttpReceiveResponse(request.get(), nullptr) == 0) {
-    return failed(response);
+    return failed(response, options_);
   }
   response = read_head(request.get());
   if (response.status / 100 == 3) response.redirect = resolved(response.header("location"), url);
@@ -97,7 +103,7 @@ HttpResponse HttpClient::get(const std::string& url, const std::string& token, c
   uint64_t body_bytes = 0;
   for (DWORD got = 1; got > 0; body_bytes += got) {
     if (WinHttpReadData(request.get(), piece.data(), static_cast<DWORD>(piece.size()), &got) == 0)
-      return failed(response);
+      return failed(response, options_);
     if (got > 0) sink(response, {piece.data(), got});
   }
   const std::string promised = response.header("content-length");
