@@ -1,7 +1,10 @@
 strata_tests(backend strata_backend)
 
-foreach(flaw IN ITEMS other_major no_entry short_table no_attention no_driver old_card newer_minor integrated
-    no_card no_library)
+set(flaws other_major no_entry short_table no_attention no_driver old_card newer_minor integrated)
+if(NOT WIN32)
+  list(APPEND flaws no_card no_library)
+endif()
+foreach(flaw IN LISTS flaws)
   strata_test_plugin(${flaw} plugins/flawed.c)
   target_compile_definitions(test_plugin_${flaw} PRIVATE FLAW=${flaw} NAME="${flaw}" FLAW_${flaw})
   target_link_libraries(test_plugin_${flaw} PRIVATE strata_sdk)

@@ -2,8 +2,21 @@ import os
 
 import pytest
 from agent_script import SCRIPT, TEMPLATE
-from harness import Server
+from harness import WINDOWS_PACKAGE, Server, windows_user
 from scripted_model import write_scripted_model
+
+
+def move_windows_folders(home, cache):
+    """Wine sets the variables for a user's folders itself, so the folders are made links."""
+    if not WINDOWS_PACKAGE:
+        return
+    places = {name: home / name for name in (".cache", ".lmstudio", ".ollama")}
+    places |= {f"AppData/Local/{name}": cache / name for name in ("strata", "llama.cpp")}
+    places["AppData/Roaming/strata"] = home / ".config/strata"
+    for name, place in places.items():
+        (windows_user() / name).unlink(missing_ok=True)
+        (windows_user() / name).symlink_to(place)
+    (cache / "strata").mkdir(parents=True)
 
 
 @pytest.fixture(autouse=True)
@@ -11,6 +24,7 @@ def cache_folder(tmp_path_factory, monkeypatch):
     """What the program learns in one test reaches neither another nor the user's own cache."""
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    move_windows_folders(folder, folder)
     return folder
 
 
@@ -26,6 +40,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "etc"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    move_windows_folders(folder, folder / ".cache")
     return folder
 
 

@@ -4,7 +4,8 @@ import ctypes
 import mmap
 import shutil
 
-from harness import BUILD
+import pytest
+from harness import BUILD, WINDOWS_PACKAGE
 
 
 class Orders(ctypes.Structure):
@@ -22,6 +23,8 @@ class Orders(ctypes.Structure):
 
 def install_faulty_plugin(folder, backend):
     """The CPU plugin behind the faulty one, under a backend's name. Returns its orders."""
+    if WINDOWS_PACKAGE:
+        pytest.skip("under Wine: it needs the faulty plugin")
     path = shutil.copy(BUILD / "tests/plugins/faulty/libstrata_faulty.so", folder / f"libstrata_{backend}.so")
     path.with_suffix(".so.inner").symlink_to(BUILD / "lib/strata/libstrata_cpu.so")
     with path.with_suffix(".so.orders").open("w+b") as file:

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import threading
@@ -11,17 +12,41 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("STRATA_BUILD_DIR", "build")
 BINARY = BUILD / "bin" / "strata"
-PROGRAM = (BINARY,)
+WINDOWS_PACKAGE = Path(folder) if (folder := os.environ.get("STRATA_WINDOWS_PACKAGE")) else None
+PROGRAM = ("wine", WINDOWS_PACKAGE / "strata.exe") if WINDOWS_PACKAGE else (BINARY,)
+STOP_SIGNAL = signal.SIGINT if WINDOWS_PACKAGE else signal.SIGTERM
 MODELS = ROOT / "tests" / "fixtures" / "models"
 MODEL = MODELS / "tiny-qwen4exp.gguf"
 VOCABULARY = 384
 ON_CPU = ("--backend", "cpu", "--pool-workers", "1")
 IS_SANITIZED = BINARY.exists() and re.search(rb"__[at]san_init", BINARY.read_bytes()) is not None
 PATIENCE_S = 600 if IS_SANITIZED else 120  # the conformance kit takes three minutes under ThreadSanitizer
+
+
+def not_under_wine(reason):
+    return pytest.mark.skipif(WINDOWS_PACKAGE is not None, reason=f"under Wine: it needs {reason}")
+
+
+def plugin_name(backend):
+    return f"strata_{backend}.dll" if WINDOWS_PACKAGE else f"libstrata_{backend}.so"
+
+
+def windows_user():
+    return next(Path(os.environ["WINEPREFIX"]).glob("drive_c/users/*/AppData")).parent
+
+
+def with_linux_paths(text):
+    """Spells the paths in the user's folders as the tests know them."""
+
+    def spelt(path):
+        return str((windows_user() / path[1].replace("\\\\", "/").replace("\\", "/").lstrip("/")).resolve())
+
+    return re.sub(r'C:\\+users\\+\w+([^\n":]*)', spelt, text) if WINDOWS_PACKAGE else text
 
 
 def command_line(*arguments):
@@ -39,7 +64,7 @@ def run(*arguments, stdin="", **options):
         **options,
     )
     # Decoded here, because text mode would rewrite a model's carriage returns.
-    done.stdout, done.stderr = (done.stdout or b"").decode(), done.stderr.decode()
+    done.stdout, done.stderr = (with_linux_paths(text.decode()) for text in (done.stdout or b"", done.stderr))
     return done
 
 
@@ -121,7 +146,7 @@ class Server:
 
     def stop(self):
         """Drains the server, and returns all that it logged."""
-        self.process.terminate()
+        self.process.send_signal(STOP_SIGNAL)
         assert self.wait() == 0, self.log
         return "".join(self.log)
 

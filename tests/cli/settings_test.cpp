@@ -24,7 +24,7 @@ Settings with_flags(Words flags) {
 
 Settings with_file(std::string_view contents, Words flags = {}) {
   test::ScratchFolder folder;
-  flags.insert(flags.end(), {"--config", folder.write("strata.toml", contents)});
+  flags.insert(flags.end(), {"--config", folder.write("strata.toml", contents).string()});
   return with_flags(flags);
 }
 
@@ -196,9 +196,10 @@ TEST_CASE("ordinary variations of a settings file read the same") {
 
 TEST_CASE("a path in the settings file starts at the file's folder") {
   test::ScratchFolder folder;
-  const auto file = folder.write("strata.toml", "plugin-dir = ['mine', '/opt/plugins']");
-  CHECK(with_flags({"--config", file}).plugin_dir ==
-        std::vector<std::filesystem::path>{folder / "mine", "/opt/plugins"});
+  const std::filesystem::path elsewhere = folder.path().root_path() / "plugins";
+  const auto file = folder.write("strata.toml", "plugin-dir = ['mine', '" + elsewhere.string() + "']");
+  CHECK(with_flags({"--config", file.string()}).plugin_dir ==
+        std::vector<std::filesystem::path>{folder / "mine", elsewhere});
 }
 
 TEST_CASE("a wrong settings file names its line and the remedy") {

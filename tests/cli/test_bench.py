@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import BUILD, IS_SANITIZED, MODEL, MODELS, ON_CPU, failure_message, succeed
+from harness import BUILD, IS_SANITIZED, MODEL, MODELS, ON_CPU, failure_message, not_under_wine, succeed
 
 SHORT = ("--max-context", 128, "--prompt-tokens", 24, "--reply-tokens", 6, "--runs", 1)
 SMALL_MODEL = MODELS / "tiny-qwen3moe.gguf"
@@ -40,7 +40,7 @@ def test_the_parts_of_a_window_hold_every_kernel_once():
     assert parts["cpu_experts"] >= 0
     assert sum(parts.values()) - parts["host"] == pytest.approx(total(kernels, "ms"))
     assert parts["drafts"] == pytest.approx(sum(kernel["ms"] for kernel in kernels if kernel["draft"]))
-    for kernel in kernels:
+    for kernel in filter(lambda kernel: kernel["ms"] > 0, kernels):  # Windows' clock ticks every 100 ns
         assert kernel["gb_per_s"] * kernel["ms"] * 1e6 == pytest.approx(kernel["bytes"])
         assert kernel["tops"] * kernel["ms"] * 1e9 == pytest.approx(kernel["operations"])
 
@@ -51,7 +51,9 @@ def test_without_reads_the_wait_for_missed_experts_is_the_cpus():
     assert case["window_parts_ms"]["ssd"] == 0
 
 
-@pytest.mark.parametrize("flags", [ON_CPU, ON_SIMULATOR], ids=["cpu", "simulated GPU"])
+@pytest.mark.parametrize(
+    "flags", [ON_CPU, pytest.param(ON_SIMULATOR, marks=not_under_wine("the simulator"))], ids=["cpu", "simulated GPU"]
+)
 def test_kernels_are_counted_with_the_work_that_the_model_gives_them(flags):
     (case,) = bench(SMALL_MODEL, *flags, *SHORT, "--spec", 0)["cases"]
     window, prompt = case["window_kernels"], case["prompt_kernels"]
@@ -62,6 +64,7 @@ def test_kernels_are_counted_with_the_work_that_the_model_gives_them(flags):
 
 
 @pytest.mark.parametrize("handoff", ["mailbox", "segmented"])
+@not_under_wine("the simulator")
 def test_a_gpu_reports_its_waits_for_the_host_apart_from_its_work(handoff):
     all_on_cpu = ("--expert-cache", 0, "--pcie-frac", 0, "--spec", 0)
     report = bench(SMALL_MODEL, *ON_SIMULATOR, *SHORT, *all_on_cpu, "--handoff", handoff)
@@ -89,6 +92,7 @@ def test_the_text_has_a_row_for_each_prompt_and_the_ceilings():
     assert re.search(r"The prompt of 40 tokens\n.* %  matmul ", text, re.DOTALL)
 
 
+@not_under_wine("a test's plugin")
 def test_a_plugin_without_the_extension_gets_its_speeds_and_a_word_on_the_rest():
     (case,) = bench(SMALL_MODEL, *WITHOUT_TIMING, *SHORT)["cases"]
     assert case["decode_tokens_per_s"] > 0

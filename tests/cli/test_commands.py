@@ -16,6 +16,7 @@ from harness import (
     command_line,
     failure_message,
     fixture_case,
+    not_under_wine,
     read_logits,
     run,
     succeed,
@@ -47,7 +48,7 @@ def test_the_program_links_no_gpu_library():
 
 def test_devices_lists_the_cpu():
     assert re.search(
-        r"^cpu:0 .*\(chosen\)\n  plugin: .*libstrata_cpu\.so", succeed("devices", "--backend", "cpu").stdout
+        r"^cpu:0 .*\(chosen\)\n  plugin: .*strata_cpu\.(so|dll)", succeed("devices", "--backend", "cpu").stdout
     )
 
 
@@ -88,6 +89,7 @@ def test_logits_that_fail_leave_the_old_file_alone(ids, status, message, tmp_pat
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+@not_under_wine("a named pipe")
 def test_logits_overwrite_neither_a_model_nor_a_pipe(tmp_path):
     (tmp_path / "model").write_bytes(b"weights")
     os.mkfifo(tmp_path / "pipe")
@@ -140,9 +142,10 @@ def test_run_ends_quietly_when_its_reader_has_had_enough(how, status):
 
 def test_run_reports_a_full_disk():
     with open("/dev/full", "wb") as full:
-        assert "No space left" in failure_message("run", MODEL, *ENDLESS, stdout=full)
+        assert re.search("No space left|Disk full", failure_message("run", MODEL, *ENDLESS, stdout=full))
 
 
+@not_under_wine("a terminal that shows the program's own bytes")
 def test_run_sends_no_control_characters_to_a_terminal():
     control = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
     noise = ("run", MODEL, *ON_CPU, "-p", "Hi", "-n", 200, "--ignore-eos", "--seed", 1)

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BINARY, MODEL, ROOT, Server, failure_message, succeed
+from harness import BINARY, MODEL, ROOT, Server, failure_message, not_under_wine, succeed
 
 
 def write_settings(folder, text):
@@ -23,6 +23,7 @@ def effective(*arguments):
     return {name: (value, origin) for name, value, origin in lines}
 
 
+@not_under_wine("XDG folders")
 def test_the_first_of_the_usual_files_counts_unless_one_is_named(home, monkeypatch):
     assert effective()["top-k"] == ('"auto"', "default")
     for top_k, folder in enumerate([home.parent / "etc", home / ".config"]):
@@ -51,6 +52,7 @@ def test_flags_win_over_later_tables_which_win_over_earlier_ones_and_the_top(hom
 @pytest.mark.parametrize(
     "table", ["Owner/Repo", "owner/repo:q2_0", "m-Q2_0", "m-Q2_0-00001-of-00001.gguf", "~/.cache/*/repo/"]
 )
+@not_under_wine("XDG folders")
 def test_a_table_finds_its_model_however_that_is_passed(home, table):
     model = home / ".cache/strata/models/owner/repo/m-Q2_0-00001-of-00001.gguf"
     model.parent.mkdir(parents=True)
@@ -79,6 +81,7 @@ def test_what_config_prints_reads_back_the_same_and_hides_the_key(home):
     assert (after["prefill"][0], after['"threads"'][0]) == ('"auto:512"', '"3"')
 
 
+@not_under_wine("systemd")
 def test_the_units_command_serves_the_default_model_with_its_table(home):
     unit = configparser.ConfigParser()
     unit.read(ROOT / "packaging/strata.service")
@@ -104,6 +107,7 @@ ASK_SHELL = {
 
 
 @pytest.mark.parametrize("shell", ASK_SHELL)
+@not_under_wine("Linux's shells")
 def test_a_shell_completes_commands_flags_values_and_models(home, monkeypatch, shell):
     if not shutil.which(shell):
         pytest.skip(f"{shell} is not installed")

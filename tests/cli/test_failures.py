@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from harness import BUILD, MODEL, MODELS, ON_CPU, failure_message, run
+from harness import BUILD, MODEL, MODELS, ON_CPU, failure_message, not_under_wine, plugin_name, run
 
 COMMANDS = {
     "run": (*ON_CPU, "-p", "Hello"),
@@ -42,10 +42,11 @@ def test_a_missing_shard_is_named(tmp_path):
 
 
 def test_a_named_backend_never_becomes_another():
-    assert "libstrata_absent.so" in failure_message("run", MODEL, "-p", "Hello", "--backend", "absent")
-    assert "libstrata_absent.so" in failure_message("devices", "--backend", "absent")
+    assert plugin_name("absent") in failure_message("run", MODEL, "-p", "Hello", "--backend", "absent")
+    assert plugin_name("absent") in failure_message("devices", "--backend", "absent")
 
 
+@not_under_wine("a test's plugin")
 def test_a_plugin_of_another_major_version_is_refused():
     folder = BUILD / "tests" / "plugins" / "other_major"
     message = failure_message("run", MODEL, "-p", "Hello", "--plugin-dir", folder, "--backend", "other_major")
@@ -53,6 +54,7 @@ def test_a_plugin_of_another_major_version_is_refused():
     assert "ABI 2.0, but this Strata speaks major version 1" in message
 
 
+@not_under_wine("a test's plugin")
 def test_devices_says_why_a_plugin_is_passed_over(tmp_path):
     (tmp_path / "libstrata_broken.so").write_text("no library")
     listing = run("devices", "--plugin-dir", tmp_path)

@@ -15,7 +15,9 @@ import time
 
 import pytest
 from faulty_plugin import Orders, install_faulty_plugin, on_faulty
-from harness import BUILD, IS_SANITIZED, MODEL, MODELS, ON_CPU, Server, failure_message, run, succeed
+from harness import BUILD, IS_SANITIZED, MODEL, MODELS, ON_CPU, Server, failure_message, not_under_wine, run, succeed
+
+pytestmark = not_under_wine("Linux's limits and signals")
 
 MIB = 2**20
 SMALL_MODEL = MODELS / "tiny-qwen35moe.gguf"

@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from harness import MODEL, ON_CPU, PATIENCE_S, Server, failure_message, stream_events
+from harness import MODEL, ON_CPU, PATIENCE_S, Server, failure_message, not_under_wine, stream_events
 
 HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 POST = b"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\n"
@@ -164,6 +164,7 @@ def test_sigterm_finishes_the_open_requests_and_no_prompt_is_logged():
         assert "secret" not in log
 
 
+@not_under_wine("SIGTERM")
 def test_a_second_signal_stops_the_server_at_once():
     with Server() as server, server.occupy():
         server.process.terminate()

@@ -9,7 +9,7 @@ import gguf
 import numpy as np
 import pytest
 from edited_models import write_gguf
-from harness import BUILD, MODEL, MODELS, ON_CPU, failure_message, read_logits, succeed
+from harness import BUILD, MODEL, MODELS, ON_CPU, failure_message, not_under_wine, read_logits, succeed
 from pictures import CASE, IMAGE_PAD, TOWER, VISION, noise, saved
 from PIL import Image, ImageOps
 
@@ -72,6 +72,7 @@ def test_several_devices_give_them_too(logits):
 
 
 @pytest.mark.skipif(not (BUILD / "tests/simulator/libstrata_simulator.so").exists(), reason="there is no GPU simulator")
+@not_under_wine("the simulator")
 def test_the_gpu_kernels_give_them_too(logits):
     expected = read_logits(VISION / "prompt.logits.f32")
     assert np.abs(logits(*PROMPT, *EXACT, device=SIMULATOR) - expected).max() < 2e-4

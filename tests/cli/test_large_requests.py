@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 from agent_script import TEMPLATE
-from harness import IS_SANITIZED, MODELS, Server
+from harness import IS_SANITIZED, MODELS, Server, not_under_wine
 
-pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer has its own use of memory")
+pytestmark = [pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer has its own use of memory"), not_under_wine("/proc")]
 
 MIB = 2**20
 CHAT = "/v1/chat/completions"

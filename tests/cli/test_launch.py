@@ -10,7 +10,7 @@ import sys
 import pytest
 import tomllib
 from faulty_plugin import Orders, install_faulty_plugin
-from harness import BUILD, MODEL, MODELS, ON_CPU, Server, command_line, failure_message, run, succeed
+from harness import BUILD, MODEL, MODELS, ON_CPU, Server, command_line, failure_message, not_under_wine, run, succeed
 from mock_hub import Loopback
 
 # It asks the server as the real one would, and tells what it was given.
@@ -47,6 +47,7 @@ def launch(client, *arguments):
     return json.loads(done.stdout), done.stderr
 
 
+@not_under_wine("agents that are Python scripts")
 def test_an_agent_gets_a_server_of_its_own_and_its_arguments(agents, home, port, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "for another service")
     flags = ("--model", MODEL, "--port", port, "--max-context", 512)
@@ -69,6 +70,7 @@ def test_an_agent_gets_a_server_of_its_own_and_its_arguments(agents, home, port,
     assert [path.name for path in home.iterdir()] == [".cache"]
 
 
+@not_under_wine("agents that are Python scripts")
 def test_a_running_server_is_used_if_it_has_the_model(agents):
     with Server("--api-key", "key", "--model-name", "mine", "--max-context", 300, key="key") as server:
         for choice in ((), ("--model", MODEL)):
@@ -81,6 +83,7 @@ def test_a_running_server_is_used_if_it_has_the_model(agents):
         assert "API Key: YOUR_KEY\nModel ID: mine\nContext Window Size: 300\n" in printed
 
 
+@not_under_wine("agents that are Python scripts")
 def test_another_program_on_the_port_never_sees_the_key(agents):
     with Loopback() as other:
         other.answer = lambda handler: handler.send(200, b"Welcome")
@@ -88,6 +91,7 @@ def test_another_program_on_the_port_never_sees_the_key(agents):
         assert [request.authorization for request in other.requests] == [None]
 
 
+@not_under_wine("agents that are Python scripts")
 def test_ctrl_c_belongs_to_the_agent_and_termination_reaches_it(agents, port):
     words = command_line("launch", "codex", *ON_CPU, "--model", MODEL, "--port", port, "--", "wait")
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as launched:
@@ -97,6 +101,7 @@ def test_ctrl_c_belongs_to_the_agent_and_termination_reaches_it(agents, port):
         assert launched.wait() == 128 + signal.SIGTERM
 
 
+@not_under_wine("agents that are Python scripts")
 def test_print_starts_nothing_and_a_shell_reads_it_back(agents, home, port):
     model = shutil.copy(MODEL, home / "it's $(mine).gguf")
     flags = ("--print", *ON_CPU, "--model", model, "--port", port, "--max-context", 512)
@@ -106,6 +111,7 @@ def test_print_starts_nothing_and_a_shell_reads_it_back(agents, home, port):
     assert subprocess.check_output(["/bin/bash", "-c", script], text=True) == model.stem
 
 
+@not_under_wine("agents that are Python scripts")
 def test_mistakes_are_explained(home, port, monkeypatch):
     monkeypatch.setenv("PATH", str(home))
     assert "no program codex" in failure_message("launch", "codex", "--port", port)

@@ -116,7 +116,7 @@ def test_the_ranking_that_one_run_learns_helps_the_next(cache_folder, tmp_path):
         return float(re.search(r"([\d.]+) % in VRAM", succeed(*question, "--stats", *flags).stderr)[1])
 
     cold = hit_rate("--no-learn-profile")
-    assert not list(cache_folder.iterdir())
+    assert not list(cache_folder.glob("*/*"))
     assert hit_rate() == cold
     (learned,) = (cache_folder / "strata" / "profiles").iterdir()
     assert hit_rate() > cold == hit_rate("--no-learn-profile")

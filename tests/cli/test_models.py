@@ -25,7 +25,7 @@ def test_a_folder_stands_for_its_one_model(home):
     inner = folder_with(home / "repository/Q2_0", *SHARDS, MODELS / "mtp-tiny-qwen4exp.gguf")
     (inner / "mmproj-F16.gguf").touch()
     for folder in (inner, inner.parent):
-        assert f"Files:\n  {inner / SHARDS[0].name}" in succeed("inspect", folder).stdout
+        assert f"Files:\n  {inner / SHARDS[0].name}" in succeed("inspect", folder).stdout.replace("\\", "/")
     assert succeed("run", inner, *ON_CPU, "--spec", 0, "-p", "Hi", "-n", 2, "--ignore-eos").stdout
     (inner / SHARDS[0].name).unlink()
     assert "shard 1 of 2 is missing" in failure_message("plan", inner)
@@ -82,7 +82,11 @@ def test_models_lists_each_as_it_can_be_passed(home):
     folder_with(home / "mine/owner/repo", *SHARDS, MODELS / "tiny-llama.gguf")
     printed = succeed("models", "--models-dir", "mine", "--host-memory-gib", 8).stdout
     listed = re.findall(r"^ +[\d.]+ [kM]B  (.*)\n +a context of \d+; estimated", printed, re.MULTILINE)
-    assert sorted(listed) == ["mine/tiny-qwen4exp.gguf", "owner/repo:tiny-llama", "owner/repo:tiny-qwen4exp-mixed"]
+    assert sorted(name.replace("\\", "/") for name in listed) == [
+        "mine/tiny-qwen4exp.gguf",
+        "owner/repo:tiny-llama",
+        "owner/repo:tiny-qwen4exp-mixed",
+    ]
     for model in listed:
         succeed("inspect", model, "--models-dir", "mine")
     assert "did you mean owner/repo:tiny-llama?" in failure_message("inspect", "tiny-llama", "--models-dir", "mine")

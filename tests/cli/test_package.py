@@ -4,7 +4,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BUILD, fixture_case, read_logits
+from harness import BUILD, fixture_case, not_under_wine, read_logits
+
+pytestmark = not_under_wine("Linux's packages")
 
 
 def output(*arguments, **options):

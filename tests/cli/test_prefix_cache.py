@@ -4,7 +4,7 @@ import re
 import signal
 import time
 
-from harness import MODEL, MODELS, ON_CPU, Server, failure_message, succeed
+from harness import MODEL, MODELS, ON_CPU, Server, failure_message, not_under_wine, succeed
 
 EXACT = ("--precision", "f32", "--max-context", 512)
 HISTORY = list(range(100, 160))
@@ -42,6 +42,7 @@ def test_a_conversation_survives_a_restart(tmp_path):
             server.stop()
 
 
+@not_under_wine("SIGHUP")
 def test_a_terminal_that_closes_saves_the_conversation(tmp_path):
     flags = (*EXACT, "--conversation-dir", tmp_path)
     with Server(*flags, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)) as server:

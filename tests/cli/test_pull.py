@@ -9,7 +9,19 @@ import sys
 import numpy as np
 import pytest
 from edited_models import write_companions, write_gguf
-from harness import MODEL, MODELS, ON_CPU, PATIENCE_S, ROOT, Server, command_line, run, succeed
+from harness import (
+    MODEL,
+    MODELS,
+    ON_CPU,
+    PATIENCE_S,
+    ROOT,
+    WINDOWS_PACKAGE,
+    Server,
+    command_line,
+    not_under_wine,
+    run,
+    succeed,
+)
 from mock_hub import PUBLISHED, Handler, Hub, Proxy, Storage, corrupt, cut, ignore_range, refuse, stall
 from pictures import TOWER, VISION
 
@@ -64,7 +76,8 @@ def interrupted_pull(hub, name=FIRST, count=1000):
 )
 def test_all_shards_of_one_quantisation_come_and_nothing_else(hub, name):
     hub.folder.mkdir(parents=True)
-    assert succeed("pull", name).stdout == f"{hub.folder / FIRST}\n"
+    printed, expected = succeed("pull", name).stdout, f"{hub.folder / FIRST}\n"
+    assert printed == expected or (WINDOWS_PACKAGE and printed.lower() == expected.lower())
     assert_holds(hub, FIRST, SECOND)
 
 
@@ -85,6 +98,7 @@ def test_a_second_pull_downloads_only_what_is_damaged(hub):
     assert_holds(hub, FIRST, SECOND)
 
 
+@not_under_wine("the bytes that came before a stall")
 def test_cuts_and_stalls_are_resumed_for_as_long_as_they_bring_something(hub, monkeypatch):
     monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "2")
     hub.faults[FIRST] = [cut(100), cut(200), stall(300), cut(400), ignore_range(1500), ignore_range()]
@@ -159,6 +173,7 @@ def test_a_sign_in_page_does_not_spoil_what_has_come(hub):
     assert "is not the hub's" in refusal("pull", NAME)
 
 
+@not_under_wine("a limit on files' sizes")
 def test_the_disk_is_checked_first_and_a_failed_write_resumes(hub):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -191,6 +206,7 @@ def test_the_token_follows_a_redirect_only_within_the_hub(hub, home, monkeypatch
     assert {request.authorization for request in hub.storage.requests} == {None}
 
 
+@not_under_wine("curl's variables")
 def test_proxies_are_used_unless_the_host_is_exempt(hub, monkeypatch):
     with Proxy(hub, hub.storage) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
@@ -203,6 +219,7 @@ def test_proxies_are_used_unless_the_host_is_exempt(hub, monkeypatch):
     assert_holds(hub, FIRST, SECOND)
 
 
+@not_under_wine("curl's variables")
 def test_a_secure_hub_needs_a_trusted_certificate_and_may_not_point_to_an_insecure_host(hub, monkeypatch):
     making = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*making.split(), "-keyout", "key", "-out", "certificate"], capture_output=True, check=True)

@@ -9,8 +9,10 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BUILD, MODEL, failure_message, fixture_case, read_logits, run, succeed
+from harness import BUILD, MODEL, failure_message, fixture_case, not_under_wine, read_logits, run, succeed
 from pictures import TOWER, VISION
+
+pytestmark = not_under_wine("Linux's compilers")
 
 BROKEN = BUILD / "tests" / "plugins" / "broken" / "libstrata_broken.so"
 FROZEN = BUILD / "tests" / "plugins" / "frozen" / "libstrata_frozen.so"

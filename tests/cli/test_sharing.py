@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from faulty_plugin import Orders, install_faulty_plugin, on_faulty
-from harness import BUILD, MODELS, ON_CPU, Server, stream_events, succeed, wait_until
+from harness import BUILD, MODELS, ON_CPU, Server, not_under_wine, stream_events, succeed, wait_until
 
 MIB = 2**20
 MODEL = MODELS / "tiny-qwen4exp-mixed-00001-of-00002.gguf"
@@ -162,6 +162,7 @@ def test_idle_time_frees_the_device_and_then_ram(card, tmp_path):
         assert server.text(prompt=HISTORY) == expected
 
 
+@not_under_wine("the simulator")
 def test_experts_beyond_a_limit_on_pinning_give_the_same_answers(tmp_path):
     (tmp_path / "config.toml").write_text("[plugin.simulator]\npinned_mib = 1\n")
     question = ("run", MODEL, "--raw", "-p", "Hello " * 30, "-n", 2, "--temperature", 0, "--precision", "f32")

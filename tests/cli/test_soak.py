@@ -18,7 +18,9 @@ from pathlib import Path
 
 import pytest
 from faulty_plugin import install_faulty_plugin, on_faulty
-from harness import IS_SANITIZED, MODELS, PATIENCE_S, Server, wait_until
+from harness import IS_SANITIZED, MODELS, PATIENCE_S, Server, not_under_wine, wait_until
+
+pytestmark = not_under_wine("/proc")
 
 REQUESTS = int(os.environ.get("STRATA_SOAK_REQUESTS", 320))
 CLIENTS, ROUNDS, CAP_MIB = 16, 5, 64

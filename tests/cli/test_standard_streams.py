@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from harness import MODEL, ON_CPU, PATIENCE_S, command_line, succeed, tokenize
+from harness import MODEL, ON_CPU, PATIENCE_S, command_line, not_under_wine, succeed, tokenize
 
 ANSWER = ("run", MODEL, *ON_CPU, "--precision", "f32", "--temperature", 0, "-n", 12, "--ignore-eos")
 
@@ -25,6 +25,7 @@ def test_input_that_is_the_prompt_file_is_read_once(tmp_path):
         assert list(map(int, printed.split(b","))) == tokenize("Text.")
 
 
+@not_under_wine("a pipe that can be peeked at")
 def test_a_slow_pipe_is_waited_for_with_a_notice():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command_line("tokenize", MODEL, "-p", " then"), text=True, **pipes) as process:
@@ -33,6 +34,7 @@ def test_a_slow_pipe_is_waited_for_with_a_notice():
     assert list(map(int, printed.split(","))) == tokenize("Late then")
 
 
+@not_under_wine("closed descriptors")
 def test_no_file_takes_the_place_of_a_closed_stream(tmp_path):
     def run_with(redirection, *arguments):
         shell = ["sh", "-c", f'exec "$@" {redirection}', "sh"]

@@ -10,7 +10,7 @@ import termios
 
 import pytest
 from agent_script import TEMPLATE, THINKING
-from harness import ON_CPU, PATIENCE_S, command_line, failure_message, run, succeed
+from harness import ON_CPU, PATIENCE_S, command_line, failure_message, not_under_wine, run, succeed
 from scripted_model import write_scripted_model
 
 UP, LEFT, CTRL_C, CTRL_D = "\x1b[A", "\x1b[D", "\x03", "\x04"
@@ -71,6 +71,7 @@ class Terminal:
         return status
 
 
+@not_under_wine("libedit's terminal")
 def test_lines_can_be_edited_recalled_continued_and_pasted(chat):
     with Terminal(*chat) as terminal:
         assert "Hallo." in terminal.type(f"Grüex\x7f{LEFT}ß\r")
@@ -84,6 +85,7 @@ def test_lines_can_be_edited_recalled_continued_and_pasted(chat):
         assert terminal.exit_status() == 0
 
 
+@not_under_wine("libedit's terminal")
 def test_reasoning_is_dim_and_the_model_cannot_control_the_terminal(chat):
     with Terminal(*chat) as terminal:
         shown = terminal.type("Codes\r").partition("\x1b[?2004l")[2]
@@ -91,6 +93,7 @@ def test_reasoning_is_dim_and_the_model_cannot_control_the_terminal(chat):
     assert re.sub(r"\x1b\[22?m|\r\x1b\[K(\[.*?prompt)?", "", shown) == "Thinking:\n| A[2Jb\n\nc]0;defg\n\n"
 
 
+@not_under_wine("libedit's terminal")
 def test_ctrl_c_stops_a_reply_or_drops_a_line_and_sigterm_ends_the_chat(chat):
     with Terminal(*chat, *ENDLESS) as terminal:
         for _ in range(2):
@@ -106,6 +109,7 @@ def test_ctrl_c_stops_a_reply_or_drops_a_line_and_sigterm_ends_the_chat(chat):
 
 
 @pytest.mark.parametrize("is_replying", [False, True])
+@not_under_wine("libedit's terminal")
 def test_closing_the_terminal_saves_the_conversation(chat, is_replying, tmp_path):
     with Terminal(*chat, *(ENDLESS if is_replying else ()), "--conversation-dir", tmp_path) as terminal:
         terminal.type("Hi\r", until="\x1b[?2004l")
@@ -116,6 +120,7 @@ def test_closing_the_terminal_saves_the_conversation(chat, is_replying, tmp_path
     assert len(list(tmp_path.iterdir())) == 1
 
 
+@not_under_wine("libedit's terminal")
 def test_the_chat_goes_on_after_a_message_that_does_not_fit(chat):
     with Terminal(*chat, "--max-context", 256, "--effort", "medium") as terminal:
         refusal = re.search(r"not sent: .* has (\d+) tokens, .* holds 256; .*/clear", terminal.type("7" * 300 + "\r"))

@@ -18,15 +18,16 @@ struct SavingModel {
 
   // In place, far from the start of a tensor, and with the file's time put back.
   static void change_one_weight(const fs::path& path) {
-    const gguf::ModelFile file(path);
-    const auto tensors = file.tensors();
-    const auto largest = std::max_element(tensors.begin(), tensors.end(),
-                                          [](const auto& a, const auto& b) { return a.bytes.size() < b.bytes.size(); });
-    REQUIRE(largest->bytes.size() > 4096);
+    const auto [offset, byte] = [&] {  // Windows lets nobody write while the file is open
+      const gguf::ModelFile file(path);
+      const auto largest = std::ranges::max(file.tensors(), {}, [](const auto& one) { return one.bytes.size(); });
+      REQUIRE(largest.bytes.size() > 4096);
+      return std::pair(largest.file_offset + 4000, largest.bytes[4000]);
+    }();
     const auto modified = fs::last_write_time(path);
     std::fstream(path, std::ios::in | std::ios::out | std::ios::binary)
-        .seekp(static_cast<std::streamoff>(largest->file_offset + 4000))
-        .put(static_cast<char>(~largest->bytes[4000]));
+        .seekp(static_cast<std::streamoff>(offset))
+        .put(static_cast<char>(~byte));
     fs::last_write_time(path, modified);
   }
 
@@ -77,7 +78,8 @@ TEST_CASE("saved conversations belong to the settings that change results, and t
         }) == 40);
 }
 
-TEST_CASE("once the model's file has changed, no request gets a token") {
+// Windows lets nobody write to a file that is open.
+TEST_CASE("once the model's file has changed, no request gets a token", "[posix]") {
   SavingModel model;
   if (GENERATE(false, true)) model.options.memory.expert_cache_slots = 8;
   Engine engine(model.options);

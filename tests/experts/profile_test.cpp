@@ -44,7 +44,7 @@ TEST_CASE("a profile that 0.1.0 learned is read whole") {
 TEST_CASE_METHOD(ProfileFolder, "a profile that cannot be used is refused with the cause") {
   const auto refused = [&](size_t at, std::string_view changed, const std::string& cause) {
     const auto path = folder.write("bad", std::string(bytes).replace(at, changed.size(), changed));
-    CHECK_THROWS_WITH(read_profile(path, shapes), ContainsSubstring(path) && ContainsSubstring(cause));
+    CHECK_THROWS_WITH(read_profile(path, shapes), ContainsSubstring(path.string()) && ContainsSubstring(cause));
   };
   refused(0, "G", "no STRP file");
   refused(4, "\2", "version 2");

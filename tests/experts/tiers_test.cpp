@@ -279,7 +279,8 @@ TEST_CASE("RAM follows the topic without an extra read") {
   CHECK(off.ram_moves_from_stage == 0);
 }
 
-TEST_CASE("experts that were read ahead are right, count as found in the files, and cost few bytes more") {
+// Under Wine a read is done when it has been started, and so never pays.
+TEST_CASE("experts that were read ahead are right, count as found in the files, and cost few bytes more", "[posix]") {
   const ToyExperts model(64);
   RigSettings settings = squeezed();
   settings.memory.expert_cache_slots = 0;
@@ -526,7 +527,8 @@ TEST_CASE("the self-test chooses the mailbox only where it works") {
   CHECK_THROWS_WITH(Rig(model, open_deferring(), settings), ContainsSubstring("mailbox cannot be used"));
 }
 
-TEST_CASE("a failed read fails one pass, and the next is right again") {
+// Windows lets nobody write to a file that is open.
+TEST_CASE("a failed read fails one pass, and the next is right again", "[posix]") {
   ToyExperts model(64);
   RigSettings settings = squeezed();
   settings.memory.ram_budget_bytes = 200 * kib;

@@ -33,14 +33,17 @@ TEST_CASE("large files are hashed in the background, and only once for each vers
   std::string bytes(size_t{17} << 20, 'w');
   const std::filesystem::path path = folder.write("model", bytes);
   const uint64_t expected = hash_at_once(path);
-  const File file(path);
-  static_cast<void>(ContentHash({&file}, folder / "records", 0));  // which gets as far as it gets
-  CHECK(awaited(ContentHash({&file}, folder / "records", 0)) == expected);
-  CHECK(ContentHash({&file}, folder / "records", 0).value() == expected);
+  const FileStamp first_stamp = File(path).stamp();
+  {
+    const File file(path);
+    static_cast<void>(ContentHash({&file}, folder / "records", 0));  // which gets as far as it gets
+    CHECK(awaited(ContentHash({&file}, folder / "records", 0)) == expected);
+    CHECK(ContentHash({&file}, folder / "records", 0).value() == expected);
+  }
 
   bytes[10'000'000] ^= 1;
   const auto modified = std::filesystem::last_write_time(path);
-  while (File(path).stamp() == file.stamp()) {  // the system's clock may be coarse
+  while (File(path).stamp() == first_stamp) {  // the system's clock may be coarse
     folder.write("model", bytes);
     std::filesystem::last_write_time(path, modified);
   }

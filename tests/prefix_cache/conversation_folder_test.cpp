@@ -73,7 +73,7 @@ TEST_CASE("both checksums are fixed for good, however their bytes are split") {
   }
 }
 
-TEST_CASE_METHOD(SavedConversations, "a conversation survives a restart, for its own model and its owner alone") {
+TEST_CASE_METHOD(SavedConversations, "a conversation survives a restart, for its own model alone") {
   ConversationFolder before = open();
   save(before, {1, 2, 3}, "the state of three tokens");
   for (const Identity other : {Identity{9, 2, 3}, {1, 2, 9}, {1, 9, 0}}) CHECK(open(1 << 20, other).entries().empty());
@@ -84,9 +84,14 @@ TEST_CASE_METHOD(SavedConversations, "a conversation survives a restart, for its
   const SavedConversation entry = *after.entries().at(0);
   CHECK(entry.checkpoint_lengths == std::vector{1U, 3U});
   CHECK(fs::file_size(entry.path) == entry.file_bytes());
-  CHECK(fs::status(entry.path).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
-  CHECK(fs::status(folder).permissions() == fs::perms::owner_all);
   CHECK(notices.empty());
+}
+
+TEST_CASE_METHOD(SavedConversations, "only its owner can read a conversation", "[posix]") {
+  ConversationFolder saved = open();
+  save(saved, {1, 2, 3}, "the state of three tokens");
+  CHECK(fs::status(saved.entries().at(0)->path).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
+  CHECK(fs::status(folder).permissions() == fs::perms::owner_all);
 }
 
 TEST_CASE_METHOD(SavedConversations, "a conversation replaces its earlier turns, but not its branches") {
@@ -100,7 +105,9 @@ TEST_CASE_METHOD(SavedConversations, "a conversation replaces its earlier turns,
   CHECK(load(saved, {1, 2, 3}) == "second turn again");
 }
 
-TEST_CASE_METHOD(SavedConversations, "the least recently used go to keep the cap, and no file of the user's") {
+// On Windows the C++ library gives a file's time in whole seconds.
+TEST_CASE_METHOD(SavedConversations, "the least recently used go to keep the cap, and no file of the user's",
+                 "[posix]") {
   const std::string state(1000, 's');
   ConversationFolder saved = open(2500);
   const fs::path notes = scratch.write("conversations/notes.tmp", std::string(5000, 'n'));
@@ -165,7 +172,7 @@ TEST_CASE_METHOD(SavedConversations, "a file that is changed or cut anywhere is 
     CAPTURE(cuts, at);
     REQUIRE_FALSE(load(saved, {1, 2, 3}));
     REQUIRE(saved.entries().empty());
-    REQUIRE_THAT(notices, ContainsSubstring(path));
+    REQUIRE_THAT(notices, ContainsSubstring(path.string()));
     const bool is_another_version = !cuts && at >= 8 && at < 12;
     REQUIRE(fs::exists(path) == is_another_version);
   }

@@ -1,6 +1,5 @@
 """These run the unpacked Windows package under Wine, through the same harness as on Linux."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -13,9 +12,7 @@ import harness
 @pytest.fixture(autouse=True)
 def on_windows(monkeypatch, tmp_path):
     """Returns the package's folder."""
-    if "STRATA_WINDOWS_PACKAGE" not in os.environ:
+    if not harness.WINDOWS_PACKAGE:
         pytest.skip("scripts/test-windows runs the tests under Wine")
-    package = Path(os.environ["STRATA_WINDOWS_PACKAGE"])
-    monkeypatch.setattr(harness, "PROGRAM", ("wine", package / "strata.exe"))
     monkeypatch.chdir(tmp_path)
-    return package
+    return harness.WINDOWS_PACKAGE

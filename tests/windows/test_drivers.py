@@ -68,6 +68,14 @@ def test_the_plan_obeys_the_budget_and_the_server_yields_when_that_shrinks(card)
         wait_until(lambda: server.metrics()["strata_device_bytes"] < held)
 
 
+def test_ram_and_vram_together_fit_the_commit_limit(card):
+    card(budget_mib=4000)
+    plan = json.loads(succeed("plan", MODEL, "--backend", "cuda", "--json", "--device-gbps", 240).stdout)
+    free_kib = re.findall(r"(?:MemAvailable|SwapFree): +(\d+)", Path("/proc/meminfo").read_text())
+    uncommitted_bytes = 1024 * sum(map(int, free_kib))  # as Wine counts them
+    assert 0 < plan["host_available_bytes"] < uncommitted_bytes - 3500 * MIB
+
+
 def test_a_driver_that_crashes_costs_only_the_gpu(card):
     card(vendor="1002")
     Path("kernels").write_text("")  # which puts the other plugin out of the running

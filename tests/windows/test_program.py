@@ -11,7 +11,9 @@ import signal
 import struct
 import subprocess
 import termios
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import harness
@@ -32,7 +34,18 @@ def on_linux(*arguments):
 
 
 def user_folder(name):
-    return next(Path(os.environ["WINEPREFIX"]).glob(f"drive_c/users/*/AppData/{name}")) / "strata"
+    return harness.windows_user() / "AppData" / name / "strata"
+
+
+@contextmanager
+def settings_file(text):
+    path = user_folder("Roaming") / "config.toml"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, encoding="utf-16")
+    try:
+        yield
+    finally:
+        path.unlink()
 
 
 def test_the_package_needs_only_what_windows_has(on_windows):
@@ -121,16 +134,9 @@ def test_downloads_and_settings_are_in_the_users_folders(monkeypatch):
     downloaded = user_folder("Local") / "models/owner/model/tiny-Q8_0.gguf"
     assert downloaded.read_bytes() == MODEL.read_bytes()
 
-    settings = user_folder("Roaming") / "config.toml"
-    settings.parent.mkdir(exist_ok=True)
-    settings.write_text("[model.'OWNER/*']\r\nmax-context = 77\r\n", encoding="utf-16")
-    try:
-        with Server(model=None) as server:
-            assert server.call("/load", model="owner/model")["max_model_len"] == 77
-            server.process.send_signal(signal.SIGINT)
-            server.wait()
-    finally:
-        settings.unlink()
+    with settings_file("[model.'OWNER/*']\r\nmax-context = 77\r\n"), Server(model=None) as server:
+        assert server.call("/load", model="owner/model")["max_model_len"] == 77
+        server.stop()
     succeed("rm", "owner/model")
     assert not downloaded.parent.exists()
 
@@ -142,6 +148,24 @@ def test_launch_runs_a_script_as_npm_installs_it(tmp_path, monkeypatch):
     assert done.returncode == 7, done.stderr
     assert re.fullmatch(r'none "-c" "model=""tiny-qwen4exp""" .* "a & b"', done.stdout.strip())
     assert "$env:STRATA_KEY = 'none'" in succeed("launch", "codex", "--print", "--model", MODEL, "--port", 0).stdout
+
+
+@pytest.mark.parametrize("table", ["Owner/Repo", r"~\AppData\*\repo" + "\\", "~/appdata/*/repo/"])
+def test_a_table_finds_its_model_by_any_spelling_of_its_path(table):
+    folder = user_folder("Local") / "models/owner/repo"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "m-Q2_0.gguf").touch()
+    typed = rf"c:\USERS\{harness.windows_user().name}/appdata/local/strata\models\owner\repo"
+    try:
+        with settings_file(f"[model.'{table}']\nseed = 5"):
+            assert "seed = 5" in succeed("config", typed).stdout
+    finally:
+        shutil.rmtree(folder)
+
+
+def test_nul_is_no_settings_file():
+    with settings_file("top-k = 7"):
+        assert ["top-k = 7" in succeed("config", *flags).stdout for flags in ((), ("--config", "NUL"))] == [True, False]
 
 
 def test_the_doctor(on_windows):
@@ -184,4 +208,25 @@ def test_the_terminal_chat_edits_lines_and_saves():
         console.type("Hé\r", until="reply:8tokens")
         console.type("/exit\r", until="/exit")
         assert console.process.wait(PATIENCE_S) == 0
-    assert len(list(Path("kept").glob("*.strata-conversation"))) == 1
+    (saved,) = Path("kept").glob("*.strata-conversation")
+    assert saved.stat().st_mode & 0o007 == 0  # as Wine shows that other users have no access
+
+
+def test_a_double_click_serves_and_opens_the_page(tmp_path, monkeypatch):
+    browser = tmp_path / "xdg-open"  # which Wine hands the address to
+    browser.write_text(f'#!/bin/sh\necho "$1" >{tmp_path}/address.new\nmv {tmp_path}/address.new {tmp_path}/address\n')
+    browser.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with settings_file("port = 0"), Console() as console:
+        console.type("", until="serving")
+        harness.wait_until(Path("address").exists)
+        address = Path("address").read_text().strip()
+        assert address.startswith("http://127.0.0.1:")
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as page:
+            assert b"<title>Strata" in page.read()
+
+
+def test_after_a_double_click_an_error_waits_to_be_read():
+    with settings_file("port = 'high'"), Console() as console:
+        assert "port" in console.type("", until="PressEntertoclose")
+        assert console.process.poll() is None

@@ -7,16 +7,40 @@
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <strata/plugin.hpp>
 #include <strata/reference/interpreter.hpp>
 
-#include "sealed_memory.hpp"
+#include "tests/experts/plugins/seal.hpp"
 
 namespace {
 
 using strata::sdk::Error;
-using strata::test::SealedMemory;
+
+// Device memory. It is open to just the thread that does a queue's work.
+class SealedMemory {
+ public:
+  bool is_sealed = true;
+
+  void* allocate(size_t bytes) {
+    void* address = strata::test::allocate_pages(bytes + 1, is_sealed);
+    const std::lock_guard guard(mutex_);
+    sizes_[address] = bytes + 1;
+    return address;
+  }
+  void release(void* address) {
+    const std::lock_guard guard(mutex_);
+    strata::test::release_pages(address, sizes_.extract(address).mapped());
+  }
+  // For the calling thread.
+  static void lock() { strata::test::open_seal(true); }
+  static void unlock() { strata::test::open_seal(false); }
+
+ private:
+  std::mutex mutex_;
+  std::map<void*, size_t> sizes_;
+};
 
 struct Device {
   Device(uint32_t /*index*/, std::span<const strata_option> options) {
@@ -29,7 +53,7 @@ struct Device {
     }
   }
 
-  static strata_memory_info query_memory(uint64_t /*bytes_to_pin*/) { return {.free_bytes = uint64_t{1} << 30}; }
+  static strata_memory_info query_memory(uint64_t /*bytes_to_pin*/) { return {.free_bytes = uint64_t{2} << 30}; }
   void* allocate(strata_memory_kind kind, uint64_t bytes) {
     if (kind == STRATA_MEMORY_DEVICE) return memory.allocate(bytes);
     return std::memset(::operator new (bytes, std::align_val_t{256}), 0xFF, bytes);

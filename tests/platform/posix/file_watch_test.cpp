@@ -18,7 +18,7 @@ TEST_CASE("a watch sees every write to an open file, and nothing else") {
     const auto modified = fs::last_write_time(path);
     std::fstream(path, std::ios::in | std::ios::out) << "new";
     if (GENERATE(false, true)) fs::last_write_time(path, modified);
-    CHECK_THROWS_WITH(watch.check(), ContainsSubstring(path));
+    CHECK_THROWS_WITH(watch.check(), ContainsSubstring(path.string()));
     CHECK_THROWS_AS(watch.check(), FileChanged);
   }
   SECTION("not a new mode or link, nor another file under its name") {
