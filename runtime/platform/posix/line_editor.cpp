@@ -43,15 +43,18 @@ struct LineRequest {
   }
 };
 
-char* editor_prompt(EditLine* editor) { return LineRequest::of(editor).prompt.data(); }
+// The first call after libedit has installed its handlers. That for a hang-up would crash on another thread, since the
+// closing terminal ends the read at the same time.
+char* editor_prompt(EditLine* editor) {
+  ::sigaction(SIGHUP, &LineRequest::of(editor).on_hang_up, nullptr);
+  return LineRequest::of(editor).prompt.data();
+}
 
 // libedit's own reader misses a signal that comes between two reads. Returns 1, or 0 if no character will come.
 int read_typed_character(EditLine* editor, wchar_t* letter) {
   constexpr int patience_ms = 200;
   constexpr auto invalid = static_cast<size_t>(-1);
   constexpr auto unfinished = static_cast<size_t>(-2);
-  // Its handler would crash on another thread, if a closing terminal ended the read at the same time.
-  ::sigaction(SIGHUP, &LineRequest::of(editor).on_hang_up, nullptr);
   std::mbstate_t state{};
   while (!LineRequest::of(editor).interrupt.raised()) {
     pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
