@@ -131,6 +131,13 @@ def test_rm_deletes_one_model_and_what_only_that_needed(library, home):
     assert (home / "mine.gguf").exists()
 
 
+def test_rm_leaves_a_folder_that_is_only_linked(library, home):
+    kept = place(LLAMA, home / "elsewhere/linked-Q8_0.gguf")
+    (library / "owner/linked").symlink_to(kept.parent)
+    assert "only linked here" in failure_message("rm", "owner/linked")
+    assert kept.exists()
+
+
 def test_only_a_listed_size_is_downloaded_and_only_if_allowed(home, monkeypatch):
     name = f"{PUBLISHED}:UD-IQ4_XS"
     with Storage() as storage, Hub(storage) as hub:

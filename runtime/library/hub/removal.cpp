@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include "runtime/platform/c_library.hpp"
+#include "runtime/platform/files/real_path.hpp"
 #include "runtime/platform/files/resumable.hpp"
 
 namespace strata::hub {
@@ -28,8 +29,7 @@ LocalModel only_own_model(const Library& library, const std::string& typed) {
   if (named.size() > 1)
     throw Error(
         fmt::format("{} could be {} models; name one, such as {}", typed, named.size(), named.front().argument()));
-  const fs::path inside =
-      fs::canonical(named.front().path.parent_path()).lexically_relative(fs::canonical(library.folder()));
+  const fs::path inside = real_path(named.front().path.parent_path()).lexically_relative(real_path(library.folder()));
   if (inside.empty() || *inside.begin() == "..") {
     throw Error(
         fmt::format("{} lies in a folder that is only linked here; remove the link, or the files, by hand", typed));
