@@ -17,7 +17,8 @@ SharedImage Reader::inspect(std::string file) const {
 
 void Reader::check(const Image& image) const {
   if (sound_.find(image.hash)) return;
-  decodings_.acquire();
+  while (!decodings_.try_acquire_for(std::chrono::milliseconds(100))) {  // libstdc++'s acquire can miss a release
+  }
   const std::shared_ptr<void> turn(nullptr, [&](void*) { decodings_.release(); });
   static_cast<void>(pixels(image));
   sound_.add(image.hash, {}, 1);
