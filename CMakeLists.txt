@@ -12,6 +12,9 @@ set(STRATA_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,u
 include(cmake/Compiler.cmake)
 include(cmake/Targets.cmake)
 
+if(WIN32)
+  add_subdirectory(cmake/windows/mends)
+endif()
 add_subdirectory(sdk)
 strata_add_folders(plugins)
 if(NOT STRATA_RUNTIME)

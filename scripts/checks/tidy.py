@@ -21,8 +21,9 @@ from pathlib import Path
 ROOT = Path.cwd()
 # Only the vendors' own compilers can parse these.
 VENDOR_FOLDERS = ("plugins/cuda/", "plugins/hip/", "plugins/gpu/driver/host_pass.hpp")
-# Debian 12's own cannot parse the C++ library that the build for Windows has.
-WINDOWS_TOOL = ("clang-tidy-19", "--header-filter=/platform/windows/")
+# Debian 12's own cannot parse the C++ library that the build for Windows has. This one takes Catch2's macros for
+# chained comparisons.
+WINDOWS_TOOL = ("clang-tidy-19", "--header-filter=/platform/windows/", "--checks=-bugprone-chained-comparison")
 DEFINES_MAIN = re.compile(r"^int main\(", re.MULTILINE)
 FINDING_START = re.compile(r"^(?=\S+:\d+:\d+: (?:error|warning):)", re.MULTILINE)
 

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <random>
 #include <thread>
@@ -106,6 +107,11 @@ TEST_CASE("rows read the same in every mode, and a row read directly is cached")
   rows[5] = table.row_count;
   CHECK_THROWS_AS(reads_right(), std::out_of_range);
   CHECK_THROWS_AS(RowReader(path, {193, table.row_count, table.row_bytes}, io), FileError);
+}
+
+TEST_CASE("the steady clock is not the time of day, which may be set") {
+  using namespace std::chrono;
+  CHECK(system_clock::now().time_since_epoch() - steady_clock::now().time_since_epoch() > years(20));
 }
 
 TEST_CASE("a thread may end before the one that started it goes on") {

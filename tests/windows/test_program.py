@@ -11,6 +11,7 @@ import signal
 import struct
 import subprocess
 import termios
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -118,6 +119,17 @@ def test_a_server_round_trip_and_conversations_that_cross_systems(monkeypatch):
             assert server.cached_tokens(history := [*history, 7]) >= cached
             server.process.send_signal(signal.SIGINT)
             assert server.wait() == 0
+
+
+def test_an_idle_server_leaves_the_processor_alone():
+    def busy_ticks():
+        return sum(map(int, Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+
+    with Server() as server:
+        server.text()
+        before = busy_ticks()
+        time.sleep(1)
+        assert 0 < before <= busy_ticks() < before + 20
 
 
 def test_downloads_and_settings_are_in_the_users_folders(monkeypatch):

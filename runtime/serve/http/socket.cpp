@@ -165,7 +165,8 @@ std::optional<Socket> Listener::accept(const std::stop_token& stop) {
       return Socket(std::make_unique<Socket::Connected>(Socket::Connected{std::move(accepted)}));
     }
     if (error == asio::error::would_block) {
-      await(port_->acceptor, tcp::socket::wait_read, Clock::time_point::max(), stop);
+      // Not time_point::max(), which overflows where the wait is converted to another clock.
+      await(port_->acceptor, tcp::socket::wait_read, Clock::now() + std::chrono::hours(1), stop);
     } else {  // out of descriptors or memory: the client waits in the backlog until some are free
       std::this_thread::sleep_for(shortage_pause);
     }

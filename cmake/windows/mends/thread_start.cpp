@@ -1,6 +1,5 @@
 // libgcc starts a thread and only then reads its handle, from a record that the thread frees as it ends. So a short
-// thread leaves std::thread with another's handle, or none. The linker sends the library's calls here instead, where a
-// thread does not end until its start has returned.
+// thread leaves std::thread with another's handle, or none. Here it does not end until its start has returned.
 #include <atomic>
 #include <memory>
 #include <thread>
