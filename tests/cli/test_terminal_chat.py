@@ -108,6 +108,16 @@ def test_ctrl_c_stops_a_reply_or_drops_a_line_and_sigterm_ends_the_chat(chat):
         assert terminal.exit_status() == 130
 
 
+@not_under_wine("libedit's terminal")
+def test_editing_goes_on_after_a_shell_has_had_the_terminal(chat):
+    with Terminal(*chat) as terminal:
+        terminal.type("/cle", until="/cle")
+        termios.tcsetattr(terminal.device, termios.TCSANOW, terminal.settings)
+        terminal.read_until("> /cle")
+        assert not termios.tcgetattr(terminal.device)[3] & termios.ICANON
+        assert "a new conversation" in terminal.type("ar\r")
+
+
 @pytest.mark.parametrize("is_replying", [False, True])
 @not_under_wine("libedit's terminal")
 def test_closing_the_terminal_saves_the_conversation(chat, is_replying, tmp_path):

@@ -2,10 +2,10 @@
 
 #include <histedit.h>
 #include <poll.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <clocale>
-#include <csignal>
 #include <cstdlib>
 #include <cwchar>
 #include <string_view>
@@ -34,7 +34,7 @@ EditLine* open_editor() {
 struct LineRequest {
   std::string prompt;
   const Interrupt& interrupt;
-  struct sigaction on_hang_up {};
+  bool edits = false;  // which the user's ~/.editrc may turn off
 
   static LineRequest& of(EditLine* editor) {
     void* request = nullptr;
@@ -43,11 +43,22 @@ struct LineRequest {
   }
 };
 
-// The first call after libedit has installed its handlers. That for a hang-up would crash on another thread, since the
-// closing terminal ends the read at the same time.
-char* editor_prompt(EditLine* editor) {
-  ::sigaction(SIGHUP, &LineRequest::of(editor).on_hang_up, nullptr);
-  return LineRequest::of(editor).prompt.data();
+char* editor_prompt(EditLine* editor) { return LineRequest::of(editor).prompt.data(); }
+
+bool terminal_reads_lines() {
+  termios mode{};
+  return ::tcgetattr(STDIN_FILENO, &mode) == 0 && (mode.c_lflag & ICANON) != 0;
+}
+
+// Follows a new width, and takes the terminal back from a shell that had it after Ctrl-Z. libedit's own signal handlers
+// would, but they race with the editing, and crash, when they run on another thread.
+void follow_terminal(EditLine* editor) {
+  el_resize(editor);
+  if (!LineRequest::of(editor).edits || !terminal_reads_lines()) return;
+  el_set(editor, EL_PREP_TERM, 0);
+  el_set(editor, EL_PREP_TERM, 1);
+  if (obeys_escapes()) write_diagnostic(mark_pastes);
+  el_set(editor, EL_REFRESH);
 }
 
 // libedit's own reader misses a signal that comes between two reads. Returns 1, or 0 if no character will come.
@@ -58,7 +69,10 @@ int read_typed_character(EditLine* editor, wchar_t* letter) {
   std::mbstate_t state{};
   while (!LineRequest::of(editor).interrupt.raised()) {
     pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-    if (poll(&input, 1, patience_ms) <= 0) continue;
+    if (poll(&input, 1, patience_ms) <= 0) {
+      follow_terminal(editor);
+      continue;
+    }
     char byte = 0;
     if (::read(STDIN_FILENO, &byte, 1) != 1) break;
     const size_t length = std::mbrtowc(letter, &byte, 1, &state);
@@ -95,7 +109,6 @@ LineEditor::LineEditor() : state_(std::make_shared<State>()) {
 
   EditLine* editor = state_->editor.get();
   el_set(editor, EL_EDITOR, "emacs");
-  el_set(editor, EL_SIGNAL, 1);
   el_set(editor, EL_HIST, history, state_->lines.get());
   el_set(editor, EL_PROMPT, editor_prompt);
   el_wset(editor, EL_GETCFN, read_typed_character);
@@ -113,10 +126,10 @@ LineEditor::LineEditor() : state_(std::make_shared<State>()) {
 
 LineEditor::Status LineEditor::read(const std::string& prompt, const Interrupt& interrupt, std::string& line) {
   LineRequest request{prompt, interrupt};
-  ::sigaction(SIGHUP, nullptr, &request.on_hang_up);
   el_set(state_->editor.get(), EL_CLIENTDATA, &request);
   el_set(state_->editor.get(), EL_PREP_TERM,
          1);  // before the prompt shows, or the terminal would echo a quick key as well
+  request.edits = !terminal_reads_lines();
   if (obeys_escapes()) write_diagnostic(mark_pastes);
   int bytes = 0;
   const char* typed = el_gets(state_->editor.get(), &bytes);
