@@ -36,6 +36,10 @@ def plugin_name(backend):
     return f"strata_{backend}.dll" if WINDOWS_PACKAGE else f"libstrata_{backend}.so"
 
 
+def with_slashes(text):
+    return text.replace("\\", "/") if WINDOWS_PACKAGE else text
+
+
 def windows_user():
     return next(Path(os.environ["WINEPREFIX"]).glob("drive_c/users/*/AppData")).parent
 

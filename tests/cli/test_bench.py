@@ -40,7 +40,7 @@ def test_the_parts_of_a_window_hold_every_kernel_once():
     assert parts["cpu_experts"] >= 0
     assert sum(parts.values()) - parts["host"] == pytest.approx(total(kernels, "ms"))
     assert parts["drafts"] == pytest.approx(sum(kernel["ms"] for kernel in kernels if kernel["draft"]))
-    for kernel in filter(lambda kernel: kernel["ms"] > 0, kernels):  # Windows' clock ticks every 100 ns
+    for kernel in kernels:
         assert kernel["gb_per_s"] * kernel["ms"] * 1e6 == pytest.approx(kernel["bytes"])
         assert kernel["tops"] * kernel["ms"] * 1e9 == pytest.approx(kernel["operations"])
 

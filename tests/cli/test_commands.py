@@ -13,10 +13,12 @@ from harness import (
     MODEL,
     ON_CPU,
     PATIENCE_S,
+    WINDOWS_PACKAGE,
     command_line,
     failure_message,
     fixture_case,
     not_under_wine,
+    plugin_name,
     read_logits,
     run,
     succeed,
@@ -48,7 +50,8 @@ def test_the_program_links_no_gpu_library():
 
 def test_devices_lists_the_cpu():
     assert re.search(
-        r"^cpu:0 .*\(chosen\)\n  plugin: .*strata_cpu\.(so|dll)", succeed("devices", "--backend", "cpu").stdout
+        r"^cpu:0 .*\(chosen\)\n  plugin: .*" + re.escape(plugin_name("cpu")),
+        succeed("devices", "--backend", "cpu").stdout,
     )
 
 
@@ -142,7 +145,8 @@ def test_run_ends_quietly_when_its_reader_has_had_enough(how, status):
 
 def test_run_reports_a_full_disk():
     with open("/dev/full", "wb") as full:
-        assert re.search("No space left|Disk full", failure_message("run", MODEL, *ENDLESS, stdout=full))
+        cause = "Disk full" if WINDOWS_PACKAGE else "No space left"
+        assert cause in failure_message("run", MODEL, *ENDLESS, stdout=full)
 
 
 @not_under_wine("a terminal that shows the program's own bytes")

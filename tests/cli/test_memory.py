@@ -115,8 +115,9 @@ def test_the_ranking_that_one_run_learns_helps_the_next(cache_folder, tmp_path):
     def hit_rate(*flags):
         return float(re.search(r"([\d.]+) % in VRAM", succeed(*question, "--stats", *flags).stderr)[1])
 
+    before = list(cache_folder.rglob("*"))  # under Wine, an empty folder
     cold = hit_rate("--no-learn-profile")
-    assert not list(cache_folder.glob("*/*"))
+    assert list(cache_folder.rglob("*")) == before
     assert hit_rate() == cold
     (learned,) = (cache_folder / "strata" / "profiles").iterdir()
     assert hit_rate() > cold == hit_rate("--no-learn-profile")

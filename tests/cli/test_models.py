@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from edited_models import write_companions, write_gguf
 from gguf import GGUFReader
-from harness import MODEL, MODELS, ON_CPU, failure_message, read_logits, succeed, tokenize
+from harness import MODEL, MODELS, ON_CPU, failure_message, read_logits, succeed, tokenize, with_slashes
 
 SHARDS = sorted(MODELS.glob("tiny-qwen4exp-mixed-*.gguf"))
 TEXT = "The dense weights live on the GPU,\nand the experts move between VRAM, RAM and SSD.\n"
@@ -25,7 +25,7 @@ def test_a_folder_stands_for_its_one_model(home):
     inner = folder_with(home / "repository/Q2_0", *SHARDS, MODELS / "mtp-tiny-qwen4exp.gguf")
     (inner / "mmproj-F16.gguf").touch()
     for folder in (inner, inner.parent):
-        assert f"Files:\n  {inner / SHARDS[0].name}" in succeed("inspect", folder).stdout.replace("\\", "/")
+        assert f"Files:\n  {inner / SHARDS[0].name}" in with_slashes(succeed("inspect", folder).stdout)
     assert succeed("run", inner, *ON_CPU, "--spec", 0, "-p", "Hi", "-n", 2, "--ignore-eos").stdout
     (inner / SHARDS[0].name).unlink()
     assert "shard 1 of 2 is missing" in failure_message("plan", inner)
@@ -82,7 +82,7 @@ def test_models_lists_each_as_it_can_be_passed(home):
     folder_with(home / "mine/owner/repo", *SHARDS, MODELS / "tiny-llama.gguf")
     printed = succeed("models", "--models-dir", "mine", "--host-memory-gib", 8).stdout
     listed = re.findall(r"^ +[\d.]+ [kM]B  (.*)\n +a context of \d+; estimated", printed, re.MULTILINE)
-    assert sorted(name.replace("\\", "/") for name in listed) == [
+    assert sorted(map(with_slashes, listed)) == [
         "mine/tiny-qwen4exp.gguf",
         "owner/repo:tiny-llama",
         "owner/repo:tiny-qwen4exp-mixed",

@@ -26,8 +26,8 @@ std::string random_bytes(size_t count) {
 
 TEST_CASE("a file that cannot be read is named, with the cause") {
   ScratchFolder folder;
-  CHECK_THROWS_WITH(File(folder / "absent"), ContainsSubstring("absent") &&
-                                                 (ContainsSubstring("No such file") || ContainsSubstring("not found")));
+  const std::string cause = fs::path::preferred_separator == '/' ? "No such file" : "not found";
+  CHECK_THROWS_WITH(File(folder / "absent"), ContainsSubstring("absent") && ContainsSubstring(cause));
   CHECK_THROWS_WITH(File(folder.path()), ContainsSubstring("a folder"));
 
   const File file(folder.write("short", "abc"));
