@@ -255,4 +255,19 @@ bool Rig::kv_is_intact() const {
   return true;
 }
 
+RigSettings squeezed() {
+  RigSettings settings;
+  settings.memory.device_cap_bytes = 1000 << 10;
+  settings.tiers.hand_off = experts::HandOff::segmented;
+  return settings;
+}
+
+bool decode(Rig& rig, uint32_t steps, uint32_t rows) {
+  for (uint32_t i = 0; i < steps; ++i) {
+    if (rig.length() + rows > rig.plan().max_context) rig.clear_context();
+    if (!rig.step(rows)) return false;
+  }
+  return true;
+}
+
 }  // namespace strata::test

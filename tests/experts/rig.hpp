@@ -31,6 +31,9 @@ struct RigSettings {
   uint64_t helper_bytes = 0;  // on tiers.helper
 };
 
+// A cache for about a third of the experts of ToyExperts(64), all of which a long prompt borrows.
+RigSettings squeezed();
+
 class Rig {
  public:
   Rig(const ToyExperts& model, const backend::Device& device, const RigSettings& settings);
@@ -76,5 +79,8 @@ class Rig {
   uint32_t length_ = 0;
   uint32_t pages_ = 0;
 };
+
+// Whether every step was right. A full context starts again.
+bool decode(Rig& rig, uint32_t steps, uint32_t rows = 1);
 
 }  // namespace strata::test

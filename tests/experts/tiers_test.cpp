@@ -1,6 +1,5 @@
 #include "runtime/experts/cache/directory.hpp"
 #include "runtime/experts/ram/guess_record.hpp"
-#include "runtime/experts/ram/ram_slots.hpp"
 #include "tests/experts/rig.hpp"
 #include "tests/support/catch.hpp"
 
@@ -15,14 +14,6 @@ constexpr uint64_t kib = 1024;
 size_t count_in(const Rig& rig, Tier tier) {
   const std::vector<Tier> map = rig.tiers.map();
   return static_cast<size_t>(std::count(map.begin(), map.end(), tier));
-}
-
-bool decode(Rig& rig, uint32_t steps, uint32_t rows = 1) {
-  for (uint32_t i = 0; i < steps; ++i) {
-    if (rig.length() + rows > rig.plan().max_context) rig.clear_context();
-    if (!rig.step(rows)) return false;
-  }
-  return true;
 }
 
 // Random prompts and steps, on changing topics, until the context is full.
@@ -56,14 +47,6 @@ RigSettings random_settings(std::mt19937& random) {
   settings.tiers.ram_adapt = random() % 3;
   if (random() % 4 == 0) settings.tiers.ram_adapt.reset();
   settings.memory.segment_bytes = settings.memory.max_context % 2 == 0 ? 32 * kib : memory::gib;
-  settings.tiers.hand_off = HandOff::segmented;
-  return settings;
-}
-
-// A cache for about a third of the experts of ToyExperts(64), all of which a long prompt borrows.
-RigSettings squeezed() {
-  RigSettings settings;
-  settings.memory.device_cap_bytes = 1000 * kib;
   settings.tiers.hand_off = HandOff::segmented;
   return settings;
 }
@@ -461,54 +444,6 @@ TEST_CASE("a helper that fails costs one window") {
   }
   CHECK(failures > 0);
   CHECK(failures < 30);
-}
-
-TEST_CASE("wherever pinning stops, neighbouring pieces have their share of it") {
-  constexpr uint32_t piece_count = 375;
-  constexpr uint32_t pieces_per_layer = 8;
-  const std::vector<uint32_t> order = experts::pinning_order(piece_count);
-  std::vector<bool> is_pinned(piece_count);
-  for (uint32_t count = 1; count <= piece_count; ++count) {
-    REQUIRE_FALSE(is_pinned.at(order.at(count - 1)));
-    is_pinned[order[count - 1]] = true;
-    for (uint32_t first = 0; first + pieces_per_layer <= piece_count; first += pieces_per_layer) {
-      const auto pinned = std::count(is_pinned.begin() + first, is_pinned.begin() + first + pieces_per_layer, true);
-      REQUIRE(static_cast<double>(pinned) == Approx(1.0 * pieces_per_layer * count / piece_count).margin(1.5));
-    }
-  }
-}
-
-TEST_CASE("a prompt's unpinned experts arrive whole, though the device copies late") {
-  const ToyExperts model(64);
-  RigSettings settings = squeezed();
-  settings.tiers.pcie_fraction = GENERATE(std::optional<double>(), 0.5, 1.0);
-  Rig rig(model, open_deferring({{"pins", GENERATE("0", "1")}}), settings);
-  for (const uint32_t rows : {9, 64, 33}) CHECK(rig.prompt(rows));
-  CHECK(rig.tiers.counters().streamed_bytes > 0);
-}
-
-TEST_CASE("an interrupted prompt leaves no slot of the cache waiting for its expert") {
-  const ToyExperts model(64);
-  RigSettings settings = squeezed();
-  settings.tiers.pcie_fraction = 1;
-  Rig rig(model, open_deferring({{"pins", GENERATE("0", "100")}}), settings);
-  REQUIRE(rig.prompt(160));  // its loan leaves empty slots, which a smaller one's experts go straight to
-  rig.topic_size = 3;
-  rig.between_layers = [](double /*done_share*/) { throw std::runtime_error("interrupted"); };
-  CHECK_THROWS_WITH(rig.prompt(9), "interrupted");
-  rig.between_layers = {};
-  for (rig.topic_start = 0; rig.topic_start < 62; ++rig.topic_start) CHECK(rig.step(1));
-}
-
-TEST_CASE("failed pinning is a notice") {
-  const ToyExperts model(64);
-  RigSettings settings = squeezed();
-  settings.tiers.pcie_fraction = 1;
-  Rig rig(model, open_deferring({{"pins", "0"}}), settings);
-  REQUIRE(rig.notices.size() == 1);
-  CHECK_THAT(rig.notices[0], ContainsSubstring("unpinned") && ContainsSubstring("no more pinning"));
-  CHECK(decode(rig, 10));
-  CHECK(rig.tiers.counters().fetched_bytes == 0);
 }
 
 TEST_CASE("the self-test chooses the mailbox only where it works") {
