@@ -263,6 +263,10 @@ void add_long_cases(Cases& cases) {
     cases.add({"index_select", "long", batch.name()}, Modes::rounded, check_index_select, batch, STRATA_CACHE_F16, 128,
               512);
   }
+  for (const Batch& batch : {Batch{{{2, 70001}}, 256}, Batch{{{37, 4070}}, 256}, Batch{{{3, 4091}, {2, 100}}, 64}}) {
+    cases.add({"index_select", "narrow", batch.name()}, Modes::rounded, check_index_select, batch, STRATA_CACHE_F16, 32,
+              31);
+  }
   const Heads two_real{"long-A256x12", 24, 2, 256, 32, true};
   const Heads plain{"long-A64x2", 2, 1, 64, 32, false};
   add_attention_case(cases, {{{1, 2300}}, 256}, two_real, STRATA_CACHE_INT8, STRATA_CACHE_INT8, 512);

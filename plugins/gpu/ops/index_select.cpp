@@ -1,4 +1,4 @@
-// `index_select`: scores every block for a batch of rows, then picks each row's best by a radix selection.
+// `index_select`: scores every block for a batch of rows, then picks each row's best by radix selections.
 #include "plugins/gpu/device/cache.hpp"
 #include "plugins/gpu/device/tiles.hpp"
 #include "plugins/gpu/lowering/ops.hpp"
@@ -11,16 +11,22 @@ constexpr uint32_t score_rows = 16;    // of a tile
 constexpr uint32_t score_blocks = 64;  // of a tile
 constexpr size_t score_shared_limit_bytes = size_t{48} << 10;
 constexpr size_t scores_limit = size_t{16} << 20;  // in the workspace at once
+constexpr uint32_t run_blocks = 16;
+
+// A row has its blocks' scores, then the best of each run, and room to list runs.
+__host__ __device__ constexpr uint32_t row_floats_for(uint32_t block_limit) {
+  return block_limit + 2 * block_limit / run_blocks;
+}
 
 struct Selection {
   const float* query;  // [rows, heads, width]
   Plane keys;
   Sequences sequences;
-  float* scores;    // [end_row - first_row, block_limit]
-  int32_t* blocks;  // [rows, budget]
+  float* scores;     // [end_row - first_row, row_floats_for(block_limit)]
+  uint32_t* blocks;  // [rows, budget]
   uint32_t heads;
   uint32_t block_cells;
-  uint32_t block_limit;
+  uint32_t block_limit;  // whole pairs of runs, which keeps rows aligned
   uint32_t budget;
   uint32_t first_row;
   uint32_t end_row;
@@ -29,7 +35,7 @@ struct Selection {
     return (position_of(sequence, row) + 1) / block_cells;
   }
   [[nodiscard]] STRATA_INLINE float* scores_of(uint32_t row) const {
-    return scores + size_t{row - first_row} * block_limit;
+    return scores + size_t{row - first_row} * row_floats_for(block_limit);
   }
 };
 
@@ -108,14 +114,26 @@ STRATA_KERNEL(score_threads, 1) score_in_tiles(const Selection with) {
   }
 }
 
-// The lowest score that is taken, and how many of the blocks with exactly that score are.
+// What a selection picks among: the first `count` keys, or as many in some runs of them.
+struct Candidates {
+  const uint32_t* keys;
+  const uint32_t* runs;  // ascending, or null
+  uint32_t count;
+
+  [[nodiscard]] STRATA_INLINE uint32_t index(uint32_t i) const {
+    return runs != nullptr ? runs[i / run_blocks] * run_blocks + i % run_blocks : i;
+  }
+  [[nodiscard]] STRATA_INLINE uint32_t key(uint32_t i) const { return keys[index(i)]; }
+};
+
+// The lowest score that is taken, and how many of the candidates with exactly that score are.
 struct Cut {
   uint32_t key;
   uint32_t ties;
 };
 
 // Scores are not negative, so their bits sort as they do. Finds the cut a byte at a time, from the top.
-STRATA_INLINE Cut find_cut(const uint32_t* keys, uint32_t count, uint32_t budget) {
+STRATA_INLINE Cut find_cut(const Candidates& from, uint32_t budget) {
   __shared__ uint32_t histogram[256];
   __shared__ Cut found;
   Cut cut{0, budget};
@@ -123,8 +141,8 @@ STRATA_INLINE Cut find_cut(const uint32_t* keys, uint32_t count, uint32_t budget
     if (threadIdx.x < 256) histogram[threadIdx.x] = 0;
     __syncthreads();
     STRATA_UNROLL_BY(8)
-    for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) {
-      const uint32_t key = keys[i];
+    for (uint32_t i = threadIdx.x; i < from.count; i += blockDim.x) {
+      const uint32_t key = from.key(i);
       if ((key ^ cut.key) >> shift >> 8 == 0) atomicAdd(&histogram[key >> shift & 255], 1U);
     }
     __syncthreads();
@@ -146,32 +164,27 @@ STRATA_INLINE Cut find_cut(const uint32_t* keys, uint32_t count, uint32_t budget
   return cut;
 }
 
-// A block for each row. Each warp lists the taken blocks of its own stretch, which keeps them in order.
-STRATA_KERNEL(1024, 1) select_blocks(const Selection with) {
-  const uint32_t row = with.first_row + blockIdx.x;
-  const uint32_t count = with.complete_blocks(with.sequences.of_row(row), row);
-  int32_t* taken = with.blocks + size_t{row} * with.budget;
-  if (count <= with.budget) {
-    for (uint32_t i = threadIdx.x; i < with.budget; i += blockDim.x)
-      taken[i] = i < count ? static_cast<int32_t>(i) : -1;
-    return;
-  }
-  const auto* keys = reinterpret_cast<const uint32_t*>(with.scores_of(row));
-  const Cut cut = find_cut(keys, count, with.budget);
-
-  const uint32_t stretch = ceil_div(count, blockDim.x) * warp_size;
+// The whole block lists the indices of the `budget` best. Each warp has its own stretch, which keeps them in order.
+STRATA_INLINE void list_best(const Candidates& from, uint32_t budget, uint32_t* taken) {
+  const Cut cut = find_cut(from, budget);
+  const uint32_t stretch = ceil_div(from.count, blockDim.x) * warp_size;
   const auto for_each_of_stretch = [&](auto use) {
-    for (uint32_t first = warp_index() * stretch; first < min((warp_index() + 1) * stretch, count);
-         first += warp_size) {
-      const uint32_t block = first + lane_index();
-      const uint32_t key = keys[min(block, count - 1)];
-      const uint32_t are_above = vendor::ballot(block < count && key > cut.key);
-      use(block, are_above, vendor::ballot(block < count && key == cut.key));
+    constexpr uint32_t in_flight = 4;
+    const uint32_t end = min((warp_index() + 1) * stretch, from.count);
+    for (uint32_t first = warp_index() * stretch; first < end; first += in_flight * warp_size) {
+      uint32_t keys[in_flight];
+      STRATA_UNROLL
+      for (uint32_t k = 0; k < in_flight; ++k) keys[k] = from.key(min(first + k * warp_size + lane_index(), end - 1));
+      STRATA_UNROLL
+      for (uint32_t k = 0, i = first + lane_index(); k < in_flight; ++k, i += warp_size) {
+        const uint32_t are_above = vendor::ballot(i < end && keys[k] > cut.key);
+        use(i, are_above, vendor::ballot(i < end && keys[k] == cut.key));
+      }
     }
   };
   __shared__ uint2 of_warp[warp_size];
-  uint2 seen{0, 0};  // blocks above the cut, and on it
-  for_each_of_stretch([&](uint32_t /*block*/, uint32_t are_above, uint32_t are_tied) {
+  uint2 seen{0, 0};  // candidates above the cut, and on it
+  for_each_of_stretch([&](uint32_t /*i*/, uint32_t are_above, uint32_t are_tied) {
     seen = {seen.x + __popc(are_above), seen.y + __popc(are_tied)};
   });
   if (lane_index() == 0) of_warp[warp_index()] = seen;
@@ -179,13 +192,49 @@ STRATA_KERNEL(1024, 1) select_blocks(const Selection with) {
   seen = {0, 0};
   for (uint32_t warp = 0; warp < warp_index(); ++warp) seen = {seen.x + of_warp[warp].x, seen.y + of_warp[warp].y};
   const uint32_t own_bit = 1U << lane_index();
-  for_each_of_stretch([&](uint32_t block, uint32_t are_above, uint32_t are_tied) {
+  for_each_of_stretch([&](uint32_t i, uint32_t are_above, uint32_t are_tied) {
     const uint32_t ties_before = seen.y + __popc(are_tied & (own_bit - 1));
-    if ((are_above & own_bit) != 0 || ((are_tied & own_bit) != 0 && ties_before < cut.ties)) {
-      taken[seen.x + __popc(are_above & (own_bit - 1)) + min(ties_before, cut.ties)] = static_cast<int32_t>(block);
-    }
+    if ((are_above & own_bit) != 0 || ((are_tied & own_bit) != 0 && ties_before < cut.ties))
+      taken[seen.x + __popc(are_above & (own_bit - 1)) + min(ties_before, cut.ties)] = from.index(i);
     seen = {seen.x + __popc(are_above), seen.y + __popc(are_tied)};
   });
+}
+
+// The whole block writes the best key of each run.
+STRATA_INLINE void find_run_bests(const Candidates& blocks, uint32_t* bests) {
+  STRATA_UNROLL_BY(2)
+  for (uint32_t first = threadIdx.x * run_blocks; first < blocks.count; first += blockDim.x * run_blocks) {
+    const auto [keys] = load_words<run_blocks, 16>(reinterpret_cast<const uint8_t*>(blocks.keys + first));
+    uint32_t best = 0;
+    STRATA_UNROLL
+    for (uint32_t i = 0; i < run_blocks; ++i) best = max(best, first + i < blocks.count ? keys[i] : 0);
+    bests[first / run_blocks] = best;
+  }
+}
+
+// A block of threads for each row. A selection passes six times over its candidates, so a long row is narrowed first:
+// its `budget` best blocks lie in the `budget` runs with the best maxima.
+STRATA_KERNEL(1024, 1) select_blocks(const Selection with) {
+  const uint32_t row = with.first_row + blockIdx.x;
+  const uint32_t count = with.complete_blocks(with.sequences.of_row(row), row);
+  uint32_t* taken = with.blocks + size_t{row} * with.budget;
+  if (count <= with.budget) {
+    for (uint32_t i = threadIdx.x; i < with.budget; i += blockDim.x) taken[i] = i < count ? i : ~0U;
+    return;
+  }
+  auto* keys = reinterpret_cast<uint32_t*>(with.scores_of(row));
+  Candidates blocks{keys, nullptr, count};
+  if (const uint32_t run_count = ceil_div(count, run_blocks); run_count > 2 * with.budget) {
+    uint32_t* bests = keys + with.block_limit;
+    uint32_t* runs = bests + run_count;
+    find_run_bests(blocks, bests);
+    __syncthreads();
+    list_best({bests, nullptr, run_count}, with.budget, runs);
+    __syncthreads();
+    const uint32_t last = with.budget - 1;
+    blocks = {keys, runs, last * run_blocks + min(count - runs[last] * run_blocks, run_blocks)};
+  }
+  list_best(blocks, with.budget, taken);
 }
 
 }  // namespace
@@ -193,16 +242,18 @@ STRATA_KERNEL(1024, 1) select_blocks(const Selection with) {
 void lower(Lowering& to, const strata_op_index_select& op) {
   const uint32_t rows = to.value(op.query).rows;
   const uint32_t width = op.block_keys.head_width;
-  const uint32_t block_limit = std::max(to.settings().position_limit / op.block_cells, 1U);
+  const uint32_t block_limit =
+      sdk::round_up(std::max(to.settings().position_limit / op.block_cells, 1U), 2 * run_blocks);
+  const uint32_t row_floats = row_floats_for(block_limit);
   const uint32_t batch_rows = std::min(
-      rows, static_cast<uint32_t>(std::clamp<size_t>(scores_limit / block_limit / score_rows, 1, 1024)) * score_rows);
+      rows, static_cast<uint32_t>(std::clamp<size_t>(scores_limit / row_floats / score_rows, 1, 1024)) * score_rows);
   Selection with{.query = to.data(op.query),
                  .keys = Plane::of(op.block_keys, to.settings().page_cells / op.block_cells),
                  .sequences = to.sequences(),
                  // Not by batch_rows, so that the workspace never shrinks as the context grows.
                  .scores = to.scratch<float>(
-                     std::min(size_t{rows} * block_limit, std::max(scores_limit, size_t{score_rows} * block_limit))),
-                 .blocks = to.data<int32_t>(op.blocks),
+                     std::min(size_t{rows} * row_floats, std::max(scores_limit, size_t{score_rows} * row_floats))),
+                 .blocks = to.data<uint32_t>(op.blocks),
                  .heads = to.value(op.query).columns / width,
                  .block_cells = op.block_cells,
                  .block_limit = block_limit,
@@ -221,7 +272,7 @@ void lower(Lowering& to, const strata_op_index_select& op) {
     } else {
       to.launch(score_exactly, {shares, batch}, score_threads, with);
     }
-    to.launch(select_blocks, {batch}, rows <= step_rows_limit ? 1024 : 256, with);
+    to.launch(select_blocks, {batch}, batch <= 2 * to.multiprocessors() ? 1024 : 256, with);
   }
 }
 
