@@ -2,21 +2,20 @@
 
 #include <fmt/format.h>
 
-#include "runtime/cli/messages.hpp"
 #include "runtime/cli/planning/plan_view.hpp"
 #include "runtime/cli/progress.hpp"
 
 namespace strata::cli {
 
-std::unique_ptr<engine::Engine> load_engine(const engine::Options& options) {
-  const auto progress = std::make_shared<Progress>();  // shared, since the engine keeps its observer
+std::unique_ptr<engine::Engine> load_engine(const engine::Options& options, const WriteDiagnostic& write) {
+  const auto progress = std::make_shared<Progress>(write);  // shared, since the engine keeps its observer
   const engine::Observer observer{
       .progress = [progress](std::string_view phase, uint64_t done,
                              uint64_t total) { progress->show(fmt::format("loading {}", phase), done, total); },
       .notice =
-          [progress](const std::string& message) {
+          [progress, write](const std::string& message) {
             progress->clear();
-            tell_user(message);
+            write(line_for_user(message));
           }};
   auto engine = std::make_unique<engine::Engine>(options, observer);
   progress->clear();
@@ -26,7 +25,7 @@ std::unique_ptr<engine::Engine> load_engine(const engine::Options& options) {
     stages.push_back({.memory = *plan});
     is_rationed |= plan->reads_files || (plan->ram_expert_bytes > 0 && plan->ram_expert_bytes < plan->expert_bytes);
   }
-  if (is_rationed) tell_user(ram_coverage(stages));
+  if (is_rationed) write(line_for_user(ram_coverage(stages)));
   return engine;
 }
 

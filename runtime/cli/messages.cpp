@@ -4,7 +4,9 @@
 
 namespace strata::cli {
 
-void tell_user(std::string_view message) { write_diagnostic(fmt::format("strata: {}\n", printable(message))); }
+std::string line_for_user(std::string_view message) { return fmt::format("strata: {}\n", printable(message)); }
+
+void tell_user(std::string_view message) { write_diagnostic(line_for_user(message)); }
 
 std::string printable(std::string_view text) {
   std::string kept;

@@ -1,6 +1,7 @@
 // Text for the user's terminal.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -8,7 +9,12 @@
 
 namespace strata::cli {
 
-// The line "strata: MESSAGE" on standard error.
+// write_diagnostic, or what takes its place.
+using WriteDiagnostic = std::function<void(std::string_view)>;
+
+// "strata: MESSAGE" and a line end.
+std::string line_for_user(std::string_view message);
+// That line, on standard error.
 void tell_user(std::string_view message);
 
 // `text` without the control characters that a terminal would obey, but for line ends and tabs.

@@ -5,9 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/cli/messages.hpp"
-#include "runtime/platform/console/standard_streams.hpp"
-
 namespace strata::cli {
 namespace {
 
@@ -16,8 +13,9 @@ constexpr uint64_t progress_bar_columns = 24;
 
 }  // namespace
 
-Progress::Progress()
-    : on_terminal_(is_terminal(StandardStream::error)),
+Progress::Progress(WriteDiagnostic write)
+    : write_(std::move(write)),
+      on_terminal_(is_terminal(StandardStream::error)),
       interval_(std::chrono::milliseconds(on_terminal_ ? 100 : 10'000)) {}
 
 void Progress::show(std::string_view step, uint64_t done, uint64_t total) {
@@ -25,15 +23,16 @@ void Progress::show(std::string_view step, uint64_t done, uint64_t total) {
   if (Clock::now() - shown_at_ < interval_) return;
   shown_at_ = Clock::now();
   const uint64_t percent = total == 0 ? 0 : std::min(done, total) * 100 / total;
-  if (!on_terminal_) return tell_user(total == 0 ? std::string(step) : fmt::format("{}: {} %", step, percent));
+  if (!on_terminal_)
+    return write_(line_for_user(total == 0 ? std::string(step) : fmt::format("{}: {} %", step, percent)));
   const std::string bar(percent * progress_bar_columns / 100, '#');
-  write_diagnostic(fmt::format("{}[{:.<{}}] {:3} %  {}", erase_line, bar, progress_bar_columns, percent, step));
+  write_(fmt::format("{}[{:.<{}}] {:3} %  {}", erase_line, bar, progress_bar_columns, percent, step));
   line_is_drawn_ = true;
 }
 
 void Progress::clear() {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(line_is_drawn_, false)) write_diagnostic(erase_line);
+  if (std::exchange(line_is_drawn_, false)) write_(erase_line);
 }
 
 }  // namespace strata::cli

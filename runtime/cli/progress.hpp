@@ -6,13 +6,15 @@
 #include <mutex>
 #include <string_view>
 
+#include "runtime/cli/messages.hpp"
+
 namespace strata::cli {
 
 // On a terminal it redraws one line, and leaves nothing behind. Elsewhere it prints a line every ten seconds. A step
 // that is over quickly shows nothing. Any thread may call it.
 class Progress {
  public:
-  Progress();
+  explicit Progress(WriteDiagnostic write = write_diagnostic);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { clear(); }
@@ -25,6 +27,7 @@ class Progress {
  private:
   using Clock = std::chrono::steady_clock;
 
+  WriteDiagnostic write_;
   std::mutex mutex_;
   bool on_terminal_;
   Clock::duration interval_;

@@ -120,7 +120,7 @@ def stream_events(response):
 class Server:
     """`strata serve` on a free port, as a context manager."""
 
-    def __init__(self, *flags, model=MODEL, key=None, arguments=None, device=ON_CPU, **options):
+    def __init__(self, *flags, model=MODEL, key=None, arguments=None, device=ON_CPU, reads_log=True, **options):
         self._headers = {"Connection": "close", **({"x-api-key": key} if key else {})}
         arguments = command_line(*(arguments or ("serve", *([model] if model else []))), *device, "--port", 0, *flags)
         self.process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, **options)
@@ -133,6 +133,10 @@ class Server:
         else:
             raise AssertionError(f"the server did not start: {self.log}")
         self._log_reader = threading.Thread(target=self.log.extend, args=[self.process.stderr])
+        if reads_log:
+            self.read_log()
+
+    def read_log(self):
         self._log_reader.start()
 
     def __enter__(self):

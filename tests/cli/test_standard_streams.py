@@ -1,9 +1,10 @@
-"""Piped input beside a prompt, and streams that are closed."""
+"""Piped input beside a prompt, and streams that are closed or stuck."""
 
+import re
 import subprocess
 
 import pytest
-from harness import MODEL, ON_CPU, PATIENCE_S, command_line, not_under_wine, succeed, tokenize
+from harness import MODEL, ON_CPU, PATIENCE_S, Server, command_line, not_under_wine, succeed, tokenize
 
 ANSWER = ("run", MODEL, *ON_CPU, "--precision", "f32", "--temperature", 0, "-n", 12, "--ignore-eos")
 
@@ -44,3 +45,21 @@ def test_no_file_takes_the_place_of_a_closed_stream(tmp_path):
         run_with(redirection, "logits", MODEL, *ON_CPU, "--tokens", "1,2,3", "--out", tmp_path / name)
         assert (tmp_path / name).read_bytes() == (tmp_path / "open").read_bytes()
     run_with("<&-", *ANSWER, "-p", "Hi")
+
+
+@pytest.mark.parametrize(("requests", "is_whole"), [(600, True), (45000, False)])
+def test_a_server_goes_on_while_nobody_reads_its_log(requests, is_whole):
+    with Server(reads_log=False, pipesize=4096) as server:
+        try:
+            connection = server.connect()
+            for _ in range(requests):
+                connection.request("GET", "/nowhere")
+                assert b"error" in connection.getresponse().read()
+            connection.close()
+            assert server.text()
+        finally:
+            server.read_log()
+        log = server.stop()
+    left_out = sum(map(int, re.findall(r"(\d+) messages are left out", log)))
+    assert (left_out == 0) == is_whole
+    assert requests <= log.count(" 404") + left_out <= requests + 2  # the completion's line, and the signal's

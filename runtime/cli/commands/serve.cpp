@@ -1,6 +1,5 @@
 // strata serve: the HTTP server, from binding its port to draining its requests.
 #include "runtime/cli/command.hpp"
-#include "runtime/cli/messages.hpp"
 #include "runtime/cli/serving/address.hpp"
 #include "runtime/cli/serving/serving.hpp"
 #include "runtime/platform/console/signals.hpp"
@@ -14,11 +13,11 @@ ExitCode serve_command(const Invocation& invocation) {
   const std::string summary = serving.summary();
   interrupt.emplace();
   serving.open();
-  tell_user(summary);
+  serving.tell(summary);
   if (invocation.settings.open_page && !open_in_browser("http://" + as_seen_locally(serving.endpoint()).text() + "/"))
-    tell_user("no browser could be started; open that address yourself");
+    serving.tell("no browser could be started; open that address yourself");
   interrupt->wait();
-  tell_user("finishing the open requests; a second signal stops at once");
+  serving.tell("finishing the open requests; a second signal stops at once");
   serving.close();
   return ExitCode::success;
 }

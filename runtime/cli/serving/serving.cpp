@@ -24,8 +24,8 @@ http::Limits http_limits(const Settings& settings) {
 }
 
 // Every destructor would wait for the engine.
-void exit_after_stall() {
-  tell_user(
+void exit_after_stall(Log& log) {
+  log.tell(
       "the engine hangs, so the server stops; check the driver and the model's disk or, if this machine is only slow, "
       "raise --stall-seconds");
   std::_Exit(static_cast<int>(ExitCode::failure));
@@ -85,13 +85,13 @@ serve::ServiceOptions Serving::service_options(std::function<void()> on_fatal) {
       .downloader = downloader_.get(),
       .log =
           [&](const std::string& line) {
-            if (settings.log_requests) tell_user(line);
+            if (settings.log_requests) log_.tell(line);
           },
       .on_result =
           [&](const engine::Result& result) {
-            if (settings.stats) write_diagnostic(reply_statistics(result));
+            if (settings.stats) log_.write(reply_statistics(result));
           },
-      .on_failure = [](const std::exception& error) { tell_user(fmt::format("a request failed: {}", error.what())); },
+      .on_failure = [&](const std::exception& error) { log_.tell(fmt::format("a request failed: {}", error.what())); },
       .on_fatal =
           [this, notify = std::move(on_fatal)](const std::string& cause) {
             const std::lock_guard lock(fatal_mutex_);
@@ -112,8 +112,8 @@ host::HostOptions Serving::host_options() {
     host::ModelOptions model{.name = offer.name,
                              .chat_template = host::template_override(opening_),
                              .thinking = host::thinking_defaults(opening_)};
-    std::unique_ptr<engine::Engine> engine = load_engine(options);
-    if (!offers_.given()) tell_user(fmt::format("loaded {}: {}", offer.name, device_line(*engine)));
+    std::unique_ptr<engine::Engine> engine = load_engine(options, [this](std::string_view text) { log_.write(text); });
+    if (!offers_.given()) log_.tell(fmt::format("loaded {}: {}", offer.name, device_line(*engine)));
     model.defaults = host::request_defaults(opening_, engine->description().default_sampling);
     return std::make_unique<host::LoadedModel>(std::move(engine), std::move(model));
   };
@@ -125,8 +125,8 @@ host::HostOptions Serving::host_options() {
           .idle_unload = limit(settings.idle_unload),
           .idle_close = limit(settings.idle_close),
           .stall_limit = duration_of(settings.stall_seconds),
-          .on_stall = exit_after_stall,
-          .notice = tell_user};
+          .on_stall = [this] { exit_after_stall(log_); },
+          .notice = [this](std::string_view message) { log_.tell(message); }};
 }
 
 }  // namespace strata::cli

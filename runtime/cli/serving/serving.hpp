@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/cli/command.hpp"
+#include "runtime/cli/serving/log.hpp"
 #include "runtime/serve/http/server.hpp"
 #include "runtime/serve/service.hpp"
 
@@ -18,6 +19,7 @@ class Serving {
   // Waits for the requests under way. Throws the cause of a fatal failure.
   void close();
 
+  void tell(std::string_view message) { log_.tell(message); }
   [[nodiscard]] http::Endpoint endpoint() const { return server_->endpoint(); }
   // Such as "serving MODEL: ..., at http://...".
   [[nodiscard]] std::string summary() const;
@@ -26,6 +28,7 @@ class Serving {
   [[nodiscard]] serve::ServiceOptions service_options(std::function<void()> on_fatal);
   [[nodiscard]] host::HostOptions host_options();
 
+  Log log_;  // first, so that conversations are saved before it waits for a reader
   const Invocation invocation_;
   const host::Offers offers_;
   const std::unique_ptr<host::Downloader> downloader_;  // null without --allow-pull
