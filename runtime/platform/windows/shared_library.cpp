@@ -34,9 +34,8 @@ std::vector<std::string> library_sections(const std::filesystem::path& path) {
 }
 
 std::filesystem::path program_path() {
-  constexpr DWORD longest_path = 32768;
-  std::wstring path(longest_path, L'\0');
-  path.resize(GetModuleFileNameW(nullptr, path.data(), longest_path));
+  std::wstring path(win32::longest_path, L'\0');
+  path.resize(GetModuleFileNameW(nullptr, path.data(), win32::longest_path));
   return path;
 }
 

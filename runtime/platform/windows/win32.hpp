@@ -28,6 +28,7 @@ std::string error_text(DWORD code = GetLastError());
 
 // In the form that has no limit of 260 characters.
 std::wstring long_path(const std::filesystem::path& path);
+inline constexpr DWORD longest_path = 32'768;  // in UTF-16 units, with the terminator
 
 // Each is NAME=VALUE.
 std::vector<std::wstring> environment_entries();
