@@ -2,6 +2,7 @@
 """make_vision.py MODEL [FLAGS]: writes the stand-in as make_model.py does, but with tokens for images, and beside it
 mmproj.gguf, a BF16 vision tower of the real shapes with random weights."""
 
+import struct
 import sys
 from pathlib import Path
 
@@ -19,8 +20,8 @@ KEYS = {
     "patch_size": 16,
     "spatial_merge_size": 2,
     "image_size": 16 * TABLE_SIDE,
-    "image_mean": [0, 0, 0],  # make_model.py writes no arrays of floats
-    "image_std": [1, 1, 1],
+    "image_mean": (0.5, 0.5, 0.5),
+    "image_std": (0.5, 0.5, 0.5),
 }
 
 
@@ -55,7 +56,13 @@ def vocabulary_with_images(plain=make_model.vocabulary):
     return tokens, kinds
 
 
+def packed_with_floats(value, plain=make_model.packed_value):
+    """A tuple is an array of floats, which make_model.py has no use for."""
+    return struct.pack(f"<IIQ{len(value)}f", 9, 6, len(value), *value) if isinstance(value, tuple) else plain(value)
+
+
 if __name__ == "__main__":
+    make_model.packed_value = packed_with_floats
     make_model.vocabulary = vocabulary_with_images
     make_model.main()
     keys = {"general.architecture": "clip", "clip.projector_type": "qwen3vl_merger", "clip.has_vision_encoder": True}
