@@ -56,6 +56,8 @@ struct Counters {
   // Measured at the start. fetched_bytes over it estimates the time that steps spent on the link.
   double link_bytes_per_second = 0;
 
+  [[nodiscard]] uint64_t step_link_bytes() const { return fetched_bytes + prefetched_bytes; }
+
   // Adds another stage. Steps and chunks pass all stages, and count once.
   Counters& operator+=(const Counters& other);
 };

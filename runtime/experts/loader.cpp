@@ -144,7 +144,7 @@ class Loader {
     uint64_t room_bytes = 0;
     for (auto piece = static_cast<uint32_t>(ram.pieces().size()); piece-- > 0;) {
       const RamSlots::Piece& one = ram.pieces()[piece];
-      if (one.pinning && one.first_slot < ram.slot_count() && room_bytes < backend::driver_pinning_room_bytes) {
+      if (one.pinning && one.first_slot < ram.slot_count() && room_bytes < settings_.pinning_room_bytes) {
         ram.unpin(piece);
         room_bytes += one.pages.size();
       }

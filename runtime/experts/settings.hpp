@@ -27,9 +27,10 @@ struct Settings {
   // choices.
   std::optional<uint32_t> route_tail_skip;
   HandOff hand_off = HandOff::automatic;
-  uint32_t deadline_ms = 20'000;  // for either side of the mailbox
-  std::vector<ExpertId> ranking;  // hottest first; may leave experts out
-  ProfileFiles profiles;          // where an empty ranking is loaded from, and the learned one is saved at the end
+  uint32_t deadline_ms = 20'000;                                     // for either side of the mailbox
+  uint64_t pinning_room_bytes = backend::driver_pinning_room_bytes;  // given back when the limit is met
+  std::vector<ExpertId> ranking;                                     // hottest first; may leave experts out
+  ProfileFiles profiles;  // where an empty ranking is loaded from, and the learned one is saved at the end
 
   // For one of several stages, whose profile is a part of the model's: the expert layers before it, and in all.
   uint32_t first_layer = 0;

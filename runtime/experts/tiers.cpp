@@ -87,7 +87,7 @@ struct Tiers::State {
         catalog(plan, sources),
         cache(plan, settings),
         host(catalog, cache, counters),
-        vram(device, arena, catalog, cache.directory, host) {}
+        vram(device, arena, catalog, cache.directory, host, counters) {}
 
   TierParts parts() { return {catalog, cache, host, vram, counters}; }
   [[nodiscard]] bool copies_experts() const {

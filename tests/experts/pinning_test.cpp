@@ -4,6 +4,16 @@
 #include "tests/support/catch.hpp"
 
 namespace strata::test {
+namespace {
+
+// The toy's experts are so small that the driver's room would take all that was pinned.
+RigSettings without_pinning_room() {
+  RigSettings settings = squeezed();
+  settings.tiers.pinning_room_bytes = 0;
+  return settings;
+}
+
+}  // namespace
 
 TEST_CASE("wherever pinning stops, neighbouring pieces have their share of it") {
   constexpr uint32_t piece_count = 375;
@@ -22,7 +32,7 @@ TEST_CASE("wherever pinning stops, neighbouring pieces have their share of it") 
 
 TEST_CASE("a prompt's unpinned experts arrive whole, though the device copies late") {
   const ToyExperts model(64);
-  RigSettings settings = squeezed();
+  RigSettings settings = without_pinning_room();
   settings.tiers.pcie_fraction = GENERATE(std::optional<double>(), 0.5, 1.0);
   Rig rig(model, open_deferring({{"pins", GENERATE("0", "1")}}), settings);
   for (const uint32_t rows : {9, 64, 33}) CHECK(rig.prompt(rows));
@@ -31,7 +41,7 @@ TEST_CASE("a prompt's unpinned experts arrive whole, though the device copies la
 
 TEST_CASE("an interrupted prompt leaves no slot of the cache waiting for its expert") {
   const ToyExperts model(64);
-  RigSettings settings = squeezed();
+  RigSettings settings = without_pinning_room();
   settings.tiers.pcie_fraction = 1;
   Rig rig(model, open_deferring({{"pins", GENERATE("0", "100")}}), settings);
   REQUIRE(rig.prompt(160));  // its loan leaves empty slots, which a smaller one's experts go straight to
@@ -42,9 +52,24 @@ TEST_CASE("an interrupted prompt leaves no slot of the cache waiting for its exp
   for (rig.topic_start = 0; rig.topic_start < 62; ++rig.topic_start) CHECK(rig.step(1));
 }
 
+TEST_CASE("a decode step fetches the unpinned experts that were foretold, and only those") {
+  const ToyExperts model(64);
+  RigSettings settings = without_pinning_room();
+  settings.tiers.hand_off = GENERATE(experts::HandOff::segmented, experts::HandOff::mailbox);
+  const std::string pins = GENERATE("0", "1");
+  Rig rig(model, open_deferring({{"eager", "launches"}, {"pins", pins}}), settings);
+  REQUIRE(decode(rig, 60, 2));
+  const uint64_t unforeseen_bytes = rig.tiers.counters().step_link_bytes();
+  CHECK((unforeseen_bytes == 0) == (pins == "0"));
+
+  rig.follows_routers = true;
+  REQUIRE(decode(rig, 200, 2));
+  CHECK(rig.tiers.counters().fetched_bytes > unforeseen_bytes);
+}
+
 TEST_CASE("failed pinning is a notice") {
   const ToyExperts model(64);
-  RigSettings settings = squeezed();
+  RigSettings settings = without_pinning_room();
   settings.tiers.pcie_fraction = 1;
   Rig rig(model, open_deferring({{"pins", "0"}}), settings);
   REQUIRE(rig.notices.size() == 1);

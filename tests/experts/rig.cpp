@@ -262,6 +262,16 @@ RigSettings squeezed() {
   return settings;
 }
 
+size_t count_in(const Rig& rig, experts::Tier tier) {
+  const std::vector<experts::Tier> map = rig.tiers.map();
+  return static_cast<size_t>(std::count(map.begin(), map.end(), tier));
+}
+
+void add_helper(RigSettings& settings, const backend::PluginOptions& options) {
+  settings.tiers.helper = open_deferring(options);
+  settings.helper_bytes = 100 * kib;
+}
+
 bool decode(Rig& rig, uint32_t steps, uint32_t rows) {
   for (uint32_t i = 0; i < steps; ++i) {
     if (rig.length() + rows > rig.plan().max_context) rig.clear_context();

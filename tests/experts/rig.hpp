@@ -22,6 +22,8 @@ struct ToyExperts {
   std::vector<experts::LayerSource> sources;
 };
 
+inline constexpr uint64_t kib = 1024;
+
 backend::Device open_cpu();
 backend::Device open_deferring(const backend::PluginOptions& options = {});
 
@@ -79,6 +81,11 @@ class Rig {
   uint32_t length_ = 0;
   uint32_t pages_ = 0;
 };
+
+// A second device, with room for a few experts.
+void add_helper(RigSettings& settings, const backend::PluginOptions& options = {});
+
+size_t count_in(const Rig& rig, experts::Tier tier);
 
 // Whether every step was right. A full context starts again.
 bool decode(Rig& rig, uint32_t steps, uint32_t rows = 1);

@@ -45,7 +45,7 @@ void DecodeDriver::run(backend::Queue& queue, const backend::Executable& program
     if (lookahead_ != nullptr) lookahead_->begin_step();
     if (prefetcher_) prefetcher_->begin_step();
     cache_.heat.begin_rows(rows);
-    const uint64_t fetched_before = counters_.fetched_bytes + counters_.prefetched_bytes;
+    const uint64_t fetched_before = counters_.step_link_bytes();
     const Stopwatch whole;
     watch_.lap();
     if (mailbox_ != nullptr) {
@@ -57,7 +57,7 @@ void DecodeDriver::run(backend::Queue& queue, const backend::Executable& program
     } else {
       run_segments(queue, program);
     }
-    const auto fetched = static_cast<double>(counters_.fetched_bytes + counters_.prefetched_bytes - fetched_before);
+    const auto fetched = static_cast<double>(counters_.step_link_bytes() - fetched_before);
     fetched_lately_ = fetched / counters_.link_bytes_per_second > 0.1 * whole.seconds();
     idle_link_seconds_ = std::max(0.0, whole.seconds() - fetched / counters_.link_bytes_per_second);
     if (helper_) helper_->end_step();
@@ -179,6 +179,7 @@ bool DecodeDriver::fetch(ExpertId expert) {
   if (prefetcher_ && prefetcher_->is_bringing(expert)) return false;
   const uint32_t ram_slot = cache_.directory.slot(Tier::ram, expert);
   const std::byte* source = ram_slot == none ? nullptr : host_.slots().device_address(ram_slot);
+  if (source == nullptr && prefetcher_) source = prefetcher_->bounced(expert);
   const uint32_t slot = source == nullptr ? none : cache_.policy.take_cache_slot(size_class_, any_heat);
   if (slot == none) return false;
   cache_.directory.put(Tier::vram, expert, slot);
@@ -221,7 +222,14 @@ void DecodeDriver::tidy(uint32_t n) {
   if (surveyed_ || cache_.survey.runs_low(plan_.class_of_layer[layer + 1], exchange_.posted().size())) {
     cache_.survey.conclude();
   }
+  if (prefetcher_)
+    prefetcher_->bounce(first_ + plan_.experts.experts_per_layer, next_post_seconds() - since_post_.seconds());
   watch_.lap();
+}
+
+double DecodeDriver::next_post_seconds() const {
+  return std::max(link_.fetch_seconds(turn_.fetched_bytes), turn_.host_seconds) +
+         link_.dense_seconds(turn_.layer, rows_);
 }
 
 void DecodeDriver::follow_guesses(uint32_t layer) {
@@ -230,12 +238,10 @@ void DecodeDriver::follow_guesses(uint32_t layer) {
   const auto guesses = is_last ? std::span<const Exchange::Guess>{} : exchange_.read_guesses(layer);
   for (const Exchange::Guess& guess : guesses) cache_.directory.hold(first + guess.index);  // so none evicts another
   if (prefetcher_ && !is_last) {
-    const double link_seconds = link_.fetch_seconds(turn_.fetched_bytes);
-    const double post_seconds = std::max(link_seconds, turn_.host_seconds) + link_.dense_seconds(layer, rows_);
     const double now_seconds = since_post_.seconds();
-    const double idle_from_seconds = std::max(link_seconds, now_seconds);
+    const double idle_from_seconds = std::max(link_.fetch_seconds(turn_.fetched_bytes), now_seconds);
     prefetcher_->send(first, guesses,
-                      {idle_from_seconds - now_seconds, std::max(post_seconds - idle_from_seconds, 0.0)});
+                      {idle_from_seconds - now_seconds, std::max(next_post_seconds() - idle_from_seconds, 0.0)});
   }
   if (lookahead_ != nullptr) lookahead_->read_ahead(first, guesses);
 }

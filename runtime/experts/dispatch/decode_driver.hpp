@@ -36,6 +36,8 @@ class DecodeDriver final : private LayerServer {
   void tidy(uint32_t n) override;
 
   void follow_guesses(uint32_t layer);
+  // Expected, from the layer's post.
+  [[nodiscard]] double next_post_seconds() const;
   [[nodiscard]] size_t fetch_count();
   [[nodiscard]] bool fetch(ExpertId expert);
   void give_to_cpu(ExpertId expert, const strata_expert_place& place);

@@ -121,7 +121,9 @@ void PrefillDriver::call_hook(const LayerHook& hook, double done_share) {
 size_t PrefillDriver::prefetch_count(std::span<const Scored> candidates, uint32_t rows) const {
   if (candidates.empty() || (shares_with_cpu(rows) && pcie_fraction_ == 0)) return 0;
   const size_t most = memory::ring_bays * ring_.capacity(candidates.front().expert);
-  if (useful_share_ > 0.97 && !shares_with_cpu(rows)) return most;
+  // Bouncing past the post would hold up the layer's products.
+  const bool any_bounces = std::ranges::any_of(candidates, [&](Scored one) { return vram_.bounces(one.expert); });
+  if (useful_share_ > 0.97 && !shares_with_cpu(rows) && !any_bounces) return most;
   auto seconds = idle_link_seconds_;
   std::sort(seconds.begin(), seconds.end());
   const double guess =
@@ -133,9 +135,7 @@ size_t PrefillDriver::prefetch_count(std::span<const Scored> candidates, uint32_
 }
 
 double PrefillDriver::copy_seconds(ExpertId expert) const {
-  const uint64_t bytes = catalog_.sizes(expert).slot_bytes;
-  return std::max(static_cast<double>(bytes) / counters_.link_bytes_per_second,
-                  vram_.bounces(expert) ? vram_.bounce_ring()->filling_seconds(bytes) : 0);
+  return std::max(vram_.link_seconds(expert), vram_.bouncing_seconds(expert));
 }
 
 void PrefillDriver::prefetch(uint32_t layer, uint32_t rows) {
@@ -210,7 +210,7 @@ void PrefillDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& ab
     if (!cache_.directory.host_has(expert)) continue;
     const double computing_seconds = worker_.expected_seconds(size_class, exchange_.rows_of(expert - first));
     const double bouncing_seconds = vram_.bounces(expert) ? copy_seconds(expert) : 0;
-    offers.push_back({computing_seconds - bouncing_seconds, expert, copy_seconds(expert)});
+    offers.push_back({computing_seconds - bouncing_seconds, expert, vram_.link_seconds(expert)});
     cpu_seconds += bouncing_seconds;
     link_seconds += offers.back().saved_link_seconds;
   }

@@ -22,6 +22,10 @@ class HostTier {
   [[nodiscard]] const RamSlots& slots() const { return slots_; }
   // For an expert that Directory::host_has.
   [[nodiscard]] strata_expert_place place(ExpertId expert) const;
+  // The slot of an expert that is in RAM.
+  [[nodiscard]] std::span<const std::byte> bytes_in_ram(ExpertId expert) const {
+    return {slots_.address(cache_.directory.slot(Tier::ram, expert)), catalog_.sizes(expert).slot_bytes};
+  }
   // Enqueues a copy to a device from a slot of RAM or the stage, or with `none` from the mapping.
   void upload(backend::Queue& queue, ExpertId expert, uint32_t ram_slot, std::byte* to) const;
 

@@ -14,9 +14,13 @@ class BounceRing {
  public:
   BounceRing(const backend::Device& device, const backend::Device& worker, const memory::MemoryPlan& plan);
 
-  // Of at most a slot. Returns once `from` has been read and the rest of the way is enqueued.
+  [[nodiscard]] size_t slot_count() const { return slots_.size(); }
+  // Copies at most a slot's bytes into the next one, which nothing may be reading. Returns where a running program
+  // finds them. It does not call the device's driver.
+  const std::byte* fill(std::span<const std::byte> from);
+  // The same once the slot is free, and then it enqueues the rest of the way.
   void copy(backend::Queue& queue, std::byte* to, std::span<const std::byte> from);
-  // What `copy` has lately taken to fill a slot with so many bytes; 0 until it has filled one.
+  // What filling a slot with so many bytes has lately taken; 0 until one has been filled.
   [[nodiscard]] double filling_seconds(uint64_t bytes) const { return seconds_per_byte_ * static_cast<double>(bytes); }
 
  private:

@@ -6,7 +6,7 @@
 
 namespace strata::experts {
 
-Courier::Courier(const backend::Device& device, BounceRing* bounce_ring) : bounce_ring_(bounce_ring), queue_(device) {
+Courier::Courier(const backend::Device& device) : queue_(device) {
   for (uint32_t i = 0; i < most_copies; ++i) done_.emplace_back(device);
   copies_.reserve(most_copies);
   thread_.post([this] { serve(); });
@@ -58,12 +58,7 @@ void Courier::await_batch() const {
 void Courier::copy_batch() {
   while (Clock::now() < not_before_) relax_processor();
   for (size_t i = 0; i < copies_.size(); ++i) {
-    const auto [to, from, bounces] = copies_[i];
-    if (bounces) {
-      bounce_ring_->copy(queue_, to, from);
-    } else {
-      queue_.copy(to, from.data(), from.size());
-    }
+    queue_.copy(copies_[i].to, copies_[i].from.data(), copies_[i].from.size());
     queue_.record(done_[i]);
   }
   for (uint32_t i = 0; i < copies_.size(); ++i) {

@@ -6,7 +6,7 @@
 #include <exception>
 #include <span>
 #include <vector>
-#include "runtime/experts/vram/bounce_ring.hpp"
+#include "runtime/backend/device.hpp"
 #include "runtime/platform/threads.hpp"
 
 namespace strata::experts {
@@ -20,11 +20,9 @@ class Courier {
   struct Copy {
     std::byte* to;
     std::span<const std::byte> from;
-    bool bounces;
   };
 
-  // `bounce_ring` is its own while it is not idle, and may be null if nothing bounces.
-  Courier(const backend::Device& device, BounceRing* bounce_ring);
+  explicit Courier(const backend::Device& device);
   Courier(const Courier&) = delete;
   Courier& operator=(const Courier&) = delete;
   ~Courier();
@@ -46,7 +44,6 @@ class Courier {
   void await_batch() const;
   void copy_batch();
 
-  BounceRing* bounce_ring_;
   backend::Queue queue_;
   std::vector<backend::Event> done_;  // for each copy
   std::vector<Copy> copies_;

@@ -13,12 +13,19 @@ bool DeviceTier::bounces(ExpertId expert) const {
   return slot != none && link_->bounce_ring && !host_.slots().is_pinned(slot);
 }
 
+double DeviceTier::link_seconds(ExpertId expert) const {
+  return static_cast<double>(catalog_.sizes(expert).slot_bytes) / counters_.link_bytes_per_second;
+}
+
+double DeviceTier::bouncing_seconds(ExpertId expert) const {
+  return bounces(expert) ? link_->bounce_ring->filling_seconds(catalog_.sizes(expert).slot_bytes) : 0;
+}
+
 void DeviceTier::upload(ExpertId expert, std::byte* to) {
-  const uint32_t slot = directory_.slot(Tier::ram, expert);
   if (bounces(expert)) {
-    bounce_ring()->copy(uploads(), to, {host_.slots().address(slot), catalog_.sizes(expert).slot_bytes});
+    bounce_ring()->copy(uploads(), to, host_.bytes_in_ram(expert));
   } else {
-    host_.upload(uploads(), expert, slot, to);
+    host_.upload(uploads(), expert, directory_.slot(Tier::ram, expert), to);
   }
 }
 

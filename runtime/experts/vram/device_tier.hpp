@@ -12,8 +12,13 @@ class DeviceTier {
  public:
   // The references must outlive it.
   DeviceTier(backend::Device device, const memory::Arena& arena, const Catalog& catalog, const Directory& directory,
-             const HostTier& host)
-      : device_(std::move(device)), arena_(arena), catalog_(catalog), directory_(directory), host_(host) {}
+             const HostTier& host, const Counters& counters)
+      : device_(std::move(device)),
+        arena_(arena),
+        catalog_(catalog),
+        directory_(directory),
+        host_(host),
+        counters_(counters) {}
 
   // Only between these two can it copy. A tiered plan needs the CPU plugin's device.
   void connect(const std::optional<backend::Device>& worker);
@@ -34,7 +39,10 @@ class DeviceTier {
   [[nodiscard]] backend::Queue& downloads() { return link_->downloads; }
   // Whether the expert lies in unpinned RAM, so that it comes through the bounce ring.
   [[nodiscard]] bool bounces(ExpertId expert) const;
-  // Null if no expert ever does.
+  // What its copy takes of the link, and of the CPU.
+  [[nodiscard]] double link_seconds(ExpertId expert) const;
+  [[nodiscard]] double bouncing_seconds(ExpertId expert) const;
+  // Null if no expert ever bounces.
   [[nodiscard]] BounceRing* bounce_ring() { return link_->bounce_ring.get(); }
   // Enqueues the copy of an expert that Directory::host_has. Blocks while it bounces.
   void upload(ExpertId expert, std::byte* to);
@@ -55,6 +63,7 @@ class DeviceTier {
   const Catalog& catalog_;
   const Directory& directory_;
   const HostTier& host_;
+  const Counters& counters_;
   std::unique_ptr<Link> link_;
 };
 

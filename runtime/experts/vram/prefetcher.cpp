@@ -15,11 +15,7 @@ Prefetcher::Prefetcher(const TierParts& parts, const Exchange& exchange)
       counters_(parts.counters),
       exchange_(exchange),
       record_(parts.catalog.plan().experts.experts_per_row),
-      courier_(parts.vram.device(), parts.vram.bounce_ring()) {}
-
-double Prefetcher::copy_seconds(ExpertId expert) const {
-  return static_cast<double>(catalog_.sizes(expert).slot_bytes) / counters_.link_bytes_per_second;
-}
+      courier_(parts.vram.device()) {}
 
 void Prefetcher::receive() {
   for (const auto [index, rank] : absent_) record_.add_guess(rank, exchange_.rows_of(index) > 0);
@@ -37,7 +33,7 @@ void Prefetcher::await_chosen() {
     needed = i + 1;
     ++counters_.right_prefetches;
   }
-  const double patience_seconds = copy_seconds(moves_.front().expert);
+  const double patience_seconds = vram_.link_seconds(moves_.front().expert);
   const Stopwatch watch;
   while (courier_.arrived() < needed && watch.seconds() < patience_seconds) std::this_thread::yield();
 }
@@ -72,33 +68,53 @@ void Prefetcher::send(ExpertId first, std::span<const Exchange::Guess> guesses, 
   if (!courier_.is_idle()) return;
   enter_arrived();
   if (entered_ < moves_.size()) return;  // a copy has failed, which `finish` reports
-  if (!moves_.empty()) record_.add_batch(moves_.size(), copy_seconds(moves_.front().expert), courier_.batch_seconds());
+  if (!moves_.empty())
+    record_.add_batch(moves_.size(), vram_.link_seconds(moves_.front().expert), courier_.batch_seconds());
   moves_.clear();
   copies_.clear();
   entered_ = 0;
 
   const memory::ExpertShapes& shapes = catalog_.plan().experts;
   const uint32_t layers_left = (shapes.total_experts() - first) / shapes.experts_per_layer;
-  const uint32_t count = std::min(record_.count_within(gap.seconds, copy_seconds(first)), Courier::most_copies);
+  const uint32_t count = std::min(record_.count_within(gap.seconds, vram_.link_seconds(first)), Courier::most_copies);
   for (const auto [index, rank] : absent_) {
     if (moves_.size() == count) break;
     const ExpertId expert = first + index;
-    if (!record_.trusts(rank)) continue;
+    if (!record_.trusts(rank) || vram_.bounces(expert)) continue;
     const uint32_t slot = cache_.policy.take_cache_slot(catalog_.class_of(expert), any_heat);
     if (slot == none) break;
     directory.hold(expert, layers_left);
     moves_.push_back({expert, slot});
-  }
-  // The link carries the pinned ones while the others bounce.
-  std::stable_partition(moves_.begin(), moves_.end(), [&](const Move& move) { return !vram_.bounces(move.expert); });
-  for (const auto [expert, slot] : moves_) {
-    const std::span from(host_.slots().address(directory.slot(Tier::ram, expert)), catalog_.sizes(expert).slot_bytes);
-    copies_.push_back({vram_.address(slot), from, vram_.bounces(expert)});
-    counters_.prefetched_bytes += from.size();
+    copies_.push_back({vram_.address(slot), host_.bytes_in_ram(expert)});
+    counters_.prefetched_bytes += copies_.back().from.size();
     ++counters_.prefetches;
   }
   is_batch_new_ = !moves_.empty();
   if (is_batch_new_) courier_.send(copies_, not_before);
+}
+
+void Prefetcher::bounce(ExpertId first, double seconds) {
+  bounced_.clear();
+  unpinned_.clear();
+  for (const auto [index, rank] : absent_) {
+    const ExpertId expert = first + index;
+    if (record_.trusts(rank) && vram_.bounces(expert)) unpinned_.push_back({cache_.heat(expert), expert});
+  }
+  if (unpinned_.empty()) return;
+
+  // The device may still be fetching from the half of the ring that the layer before has.
+  BounceRing& ring = *vram_.bounce_ring();
+  keep_hottest(unpinned_, ring.slot_count() / 2);
+  for (const Stopwatch watch; !unpinned_.empty(); unpinned_.pop_back()) {
+    const ExpertId expert = unpinned_.back().expert;
+    if (!bounced_.empty() && watch.seconds() + vram_.bouncing_seconds(expert) / 2 > seconds) break;
+    bounced_.push_back({expert, ring.fill(host_.bytes_in_ram(expert))});
+  }
+}
+
+const std::byte* Prefetcher::bounced(ExpertId expert) const {
+  const auto found = std::ranges::find(bounced_, expert, &Bounced::expert);
+  return found != bounced_.end() ? found->address : nullptr;
 }
 
 void Prefetcher::finish() {

@@ -11,8 +11,9 @@
 namespace strata::experts {
 
 // An expert's slot is taken until its copy has arrived, and nothing depends on when that is: a late expert is missed
-// like any other. In a decode step:
-//   begin_step; in each layer receive, then send; finish
+// like any other. An unpinned one would arrive too late, so the idle CPU only takes it as far as the bounce ring, from
+// where its layer can fetch it. In a decode step:
+//   begin_step; in each layer receive, then send and bounce; finish
 class Prefetcher {
  public:
   // The time for which the link will be idle.
@@ -32,6 +33,10 @@ class Prefetcher {
   [[nodiscard]] bool is_bringing(ExpertId expert) const;
   // For the next layer, which begins with `first`.
   void send(ExpertId first, std::span<const Exchange::Guess> guesses, Gap gap);
+  // For the same layer. Takes about `seconds`, but always bounces one expert if there is any.
+  void bounce(ExpertId first, double seconds);
+  // Where the latest `bounce` put the expert, or null.
+  [[nodiscard]] const std::byte* bounced(ExpertId expert) const;
   void finish();
   // After a failure, before the tiers recover.
   void abandon() noexcept;
@@ -42,7 +47,11 @@ class Prefetcher {
     uint32_t slot;
   };
 
-  [[nodiscard]] double copy_seconds(ExpertId expert) const;
+  struct Bounced {
+    ExpertId expert;
+    const std::byte* address;
+  };
+
   void await_chosen();
   void enter_arrived();
 
@@ -59,6 +68,8 @@ class Prefetcher {
   bool is_batch_new_ = false;            // it is for the coming layer
   uint32_t entered_ = 0;                 // of those moves
   std::vector<ExpertId> brought_;
+  std::vector<Scored> unpinned_;  // of the trusted guesses
+  std::vector<Bounced> bounced_;
   std::vector<Courier::Copy> copies_;
   Courier courier_;
 };

@@ -38,22 +38,34 @@ std::vector<Ring::Load> Ring::assign(std::span<const ExpertId> experts) {
   return loads;
 }
 
-// Bouncing keeps this thread busy, so it comes first, and the direct copies run beside whatever the thread does next.
 void Ring::fill(const Load& load) {
-  std::vector<Entry> on_host;
+  std::vector<Entry> unpinned;
+  std::vector<Entry> direct;
   std::vector<Entry> in_files;
-  vram_.uploads().wait(emptied(load));
   for (const Entry& entry : load.experts) {
-    if (vram_.bounces(entry.expert)) {
-      vram_.upload(entry.expert, entry.address);
-    } else {
-      (cache_.directory.host_has(entry.expert) ? on_host : in_files).push_back(entry);
-    }
+    std::vector<Entry>& on_host = vram_.bounces(entry.expert) ? unpinned : direct;
+    (cache_.directory.host_has(entry.expert) ? on_host : in_files).push_back(entry);
     counters_.streamed_bytes += catalog_.sizes(entry.expert).slot_bytes;
   }
-  copy_from_host(on_host);
+  vram_.uploads().wait(emptied(load));
+  copy_from_host(bounce(unpinned, direct));
   copy_from_files(in_files);
   vram_.uploads().record(filled(load));
+}
+
+// Bouncing keeps this thread busy, so it comes first, with just enough direct copies in between to keep the link busy
+// too. The others run beside whatever the thread does next.
+std::span<const Ring::Entry> Ring::bounce(std::span<const Entry> entries, std::span<const Entry> direct) {
+  double idle_link_seconds = 0;
+  for (const Entry& entry : entries) {
+    idle_link_seconds += vram_.bouncing_seconds(entry.expert) - vram_.link_seconds(entry.expert);
+    for (; idle_link_seconds > 0 && !direct.empty(); direct = direct.subspan(1)) {
+      vram_.upload(direct.front().expert, direct.front().address);
+      idle_link_seconds -= vram_.link_seconds(direct.front().expert);
+    }
+    vram_.upload(entry.expert, entry.address);
+  }
+  return direct;
 }
 
 // Experts that are neighbours at both ends go in one copy, which keeps the link fuller.

@@ -37,6 +37,8 @@ class Ring {
 
  private:
   [[nodiscard]] size_t bay_bytes() const { return memory_.size() / memory::ring_bays; }
+  // Returns what is left of `direct`.
+  std::span<const Entry> bounce(std::span<const Entry> entries, std::span<const Entry> direct);
   void copy_from_host(std::span<const Entry> entries);
   void copy_from_files(std::span<const Entry> entries);
 
