@@ -3,6 +3,7 @@
 #include <random>
 
 #include "runtime/experts/cache/heat.hpp"
+#include "runtime/experts/vram/gap_record.hpp"
 #include "runtime/experts/vram/link_model.hpp"
 #include "runtime/experts/vram/prefetch_record.hpp"
 #include "tests/support/catch.hpp"
@@ -122,6 +123,24 @@ TEST_CASE("as many experts are prefetched as fit the gap, also after a slow spel
   CHECK(count_after_steps(5, 60e-6) == 2);
   CHECK(count_after_steps(10, 5e-3) == 0);
   CHECK(count_after_steps(10, 10e-6) == 3);
+}
+
+TEST_CASE("a prompt's prefetch stays near the gap, however much slower than expected it bounces") {
+  constexpr double gap = 3e-6;
+  const double slowdown = GENERATE(0.5, 1.0, 1.5, 4.0);
+  GapRecord record;
+  std::mt19937 random(1);
+  for (int layer = 0; layer < 200; ++layer) {
+    const double guess = record.guess(0.95);
+    if (layer > 16) REQUIRE(guess >= 0.7 * gap / std::max(1.4 * slowdown, 1.0));
+    REQUIRE(guess <= gap);
+    const double busy = guess * slowdown * std::uniform_real_distribution(0.6, 1.4)(random);
+    if (busy > gap) {
+      record.add_overrun(busy);
+    } else {
+      record.add(gap);
+    }
+  }
 }
 
 TEST_CASE("guesses of a rank are prefetched only while most of them are right") {

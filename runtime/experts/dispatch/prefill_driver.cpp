@@ -37,9 +37,7 @@ PrefillDriver::PrefillDriver(const TierParts& parts, Exchange& exchange, Worker&
       ring_(parts),
       posted_(parts.vram.device()),
       link_done_(parts.vram.device()),
-      waves_done_(parts.vram.device()) {
-  idle_link_seconds_.fill(1e-6);
-}
+      waves_done_(parts.vram.device()) {}
 
 bool PrefillDriver::shares_with_cpu(uint32_t rows) const {
   return rows <= plan_.host_rows && !plan_.shares_host_memory && pcie_fraction_.value_or(0) < 1;
@@ -70,14 +68,11 @@ void PrefillDriver::run(backend::Queue& queue, const backend::Executable& progra
       waves_done_.wait();
       adapt_cpu_share((link_wait_seconds + watch.seconds()) / cpu_seconds);
     }
-    // Bouncing blocks this thread, so it has waited for the launches. It may hide the post, and so counts for less.
-    const Stopwatch bouncing;
-    fill_prefetched(Source::unpinned);
-    const double doubtful_seconds = bouncing.seconds() / 4;
-    posted_.wait();
-    const double idle_link_seconds = watch.lap();
-    counters_.prompt_device_wait_seconds += idle_link_seconds;
-    if (n > 0) idle_link_seconds_[n % idle_link_seconds_.size()] = (idle_link_seconds - doubtful_seconds) / rows;
+    const bool has_overrun = await_post();
+    const double gap_seconds = watch.lap();
+    counters_.prompt_device_wait_seconds += gap_seconds;
+    if (n > 0 && has_overrun) gaps_.add_overrun(gap_seconds / rows);
+    if (n > 0 && !has_overrun) gaps_.add(gap_seconds / rows);
 
     cache_.directory.next_tick();
     exchange_.read_choices(rows);
@@ -98,6 +93,15 @@ void PrefillDriver::run(backend::Queue& queue, const backend::Executable& progra
   ++counters_.chunks;
 }
 
+// Bouncing blocks this thread, so it has waited for the layer's launches.
+bool PrefillDriver::await_post() {
+  Stopwatch watch;
+  const bool has_bounced = fill_prefetched(Source::unpinned);
+  const double bouncing_seconds = watch.lap();
+  posted_.wait();
+  return has_bounced && watch.seconds() < bouncing_seconds / 20;
+}
+
 // `lead` is how much sooner the CPU was done than the device, in its own times. A late CPU idles the device, so the
 // share falls faster than it rises.
 void PrefillDriver::adapt_cpu_share(double lead) {
@@ -116,19 +120,14 @@ void PrefillDriver::call_hook(const LayerHook& hook, double done_share) {
   }
 }
 
-// What the link can bring until the layer posts costs nothing. That time varies between layers: too long a guess
-// wastes the copies that are not routed, and too short a one idles the link, so the guess rises with the share that is.
-size_t PrefillDriver::prefetch_count(std::span<const Scored> candidates, uint32_t rows) const {
+// What the link can bring until the layer posts costs nothing.
+size_t PrefillDriver::prefetch_count(std::span<const Scored> candidates, uint32_t rows) {
   if (candidates.empty() || (shares_with_cpu(rows) && pcie_fraction_ == 0)) return 0;
   const size_t most = memory::ring_bays * ring_.capacity(candidates.front().expert);
   // Bouncing past the post would hold up the layer's products.
   const bool any_bounces = std::ranges::any_of(candidates, [&](Scored one) { return vram_.bounces(one.expert); });
   if (useful_share_ > 0.97 && !shares_with_cpu(rows) && !any_bounces) return most;
-  auto seconds = idle_link_seconds_;
-  std::sort(seconds.begin(), seconds.end());
-  const double guess =
-      seconds[std::min(static_cast<size_t>(useful_share_ * static_cast<double>(seconds.size())), seconds.size() - 1)] *
-      rows;
+  const double guess = gaps_.guess(useful_share_) * rows;
   double all_seconds = 0;
   for (const Scored& candidate : candidates) all_seconds += copy_seconds(candidate.expert);
   return std::min(most, 1 + static_cast<size_t>(guess / all_seconds * static_cast<double>(candidates.size())));
@@ -160,13 +159,17 @@ void PrefillDriver::prefetch(uint32_t layer, uint32_t rows) {
   fill_prefetched(Source::pinned);
 }
 
-void PrefillDriver::fill_prefetched(Source source) {
+bool PrefillDriver::fill_prefetched(Source source) {
+  bool has_any = false;
   for (Ring::Load part : prefetched_) {
     std::erase_if(part.experts, [&](const Ring::Entry& entry) {
       return vram_.bounces(entry.expert) != (source == Source::unpinned);
     });
-    if (!part.experts.empty()) ring_.fill(part);
+    if (part.experts.empty()) continue;
+    ring_.fill(part);
+    has_any = true;
   }
+  return has_any;
 }
 
 // Places the routed experts that the device had all along, and returns those that are not on their way either.

@@ -3,6 +3,7 @@
 
 #include "runtime/experts/dispatch/layer_hook.hpp"
 #include "runtime/experts/dispatch/worker.hpp"
+#include "runtime/experts/vram/gap_record.hpp"
 #include "runtime/experts/vram/ring.hpp"
 
 namespace strata::experts {
@@ -27,11 +28,14 @@ class PrefillDriver {
   enum class Source : uint8_t { pinned, unpinned };
 
   void adapt_cpu_share(double lead);
+  // Whether bouncing went on until after it.
+  bool await_post();
   void call_hook(const LayerHook& hook, double done_share);
-  [[nodiscard]] size_t prefetch_count(std::span<const Scored> candidates, uint32_t rows) const;
+  [[nodiscard]] size_t prefetch_count(std::span<const Scored> candidates, uint32_t rows);
   [[nodiscard]] double copy_seconds(ExpertId expert) const;
   void prefetch(uint32_t layer, uint32_t rows);
-  void fill_prefetched(Source source);
+  // Whether there were any.
+  bool fill_prefetched(Source source);
   [[nodiscard]] std::vector<ExpertId> place_present(uint32_t layer);
   void give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& absent);
   void keep_hottest_passing(uint32_t layer, std::span<const Ring::Load> waves);
@@ -56,8 +60,7 @@ class PrefillDriver {
   std::vector<bool> was_cached_;       // by index in the layer, before any of its copies
   std::vector<Tier> prefetched_from_;  // by index in the layer; Tier::vram for those that were not
 
-  // For each of the last layers, the seconds per row from the end of the copies before it until it posted.
-  std::array<double, 8> idle_link_seconds_{};
+  GapRecord gaps_;
   // Of the link's time in a layer, what the CPU is given. It follows whether the CPU or the device ends first.
   double cpu_time_share_ = 0.8;
   double useful_share_ = 0;  // of the last layer's uncached experts: those that were routed
