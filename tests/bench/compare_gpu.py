@@ -6,7 +6,8 @@
 
 No one configuration of llama.cpp is its best at everything, so it runs once for each --peer-flags, and each of its
 figures is the best of those runs that kept within 3 % of the VRAM cap. A run with -np 1 serves no clients at once, so
-it is not asked to. Strata runs once. It prints each run to stderr, and then one JSON line.
+it is not asked to. One that does not start is left out.
+Strata runs once. It prints each run to stderr, and then one JSON line.
 """
 
 import argparse
@@ -72,11 +73,16 @@ def main() -> None:
         peer += PEER_EXPERTS_IN_RAM.split()
     ours = measure(strata, arguments)
     usual = PEER_CONFIGURATIONS if arguments.vram_mib else PEER_CONFIGURATIONS_WITHOUT_CAP
-    trials = [measure(peer + shlex.split(flags), arguments) for flags in arguments.peer_flags or usual]
+    trials = []
+    for flags in arguments.peer_flags or usual:
+        try:
+            trials.append(measure(peer + shlex.split(flags), arguments))
+        except SystemExit as failure:
+            print(failure, file=sys.stderr)
     most_mib = PEER_CAP_ALLOWANCE * arguments.vram_mib or math.inf
     trials = [trial for trial in trials if trial.get("peak_vram_mib", 0) <= most_mib]
     if not trials:
-        sys.exit(f"llama.cpp took more than {arguments.vram_mib} MiB in every run; give --peer-flags that take less")
+        sys.exit(f"llama.cpp failed or took over {arguments.vram_mib} MiB in every run; give other --peer-flags")
 
     results = {name: [trial[name] for trial in trials if name in trial] for name in ours if name != "peak_vram_mib"}
     theirs = {name: (min if is_time(name) else max)(values) for name, values in results.items() if values}
