@@ -98,11 +98,21 @@ TEST_CASE("rows read the same in every mode, and a row read directly is cached")
     reader.read(rows, std::as_writable_bytes(std::span(got)));
     return got == wanted;
   };
+  reader.read_ahead(std::span(rows).first(GENERATE(0, 20, 2000)));
   CHECK(reads_right());
   const uint64_t first_reads = reader.rows_read_directly();
   CHECK((first_reads > 0) == (io == RowIo::direct && File(path).reopen_direct()));
   CHECK(reads_right());
   CHECK(reader.rows_read_directly() == first_reads);
+
+  // What is under way is not read again, and may be left.
+  const std::vector<uint64_t> unread{2, 3, 7};  // no squares
+  std::vector<std::byte> row(table.row_bytes);
+  reader.read_ahead(std::span(unread).first(2));
+  reader.read(std::span(unread).first(1), row);
+  CHECK(std::memcmp(row.data(), &contents[table.offset + 2 * table.row_bytes], row.size()) == 0);
+  CHECK(reader.rows_read_directly() == first_reads + (first_reads > 0 ? 2 : 0));
+  reader.read_ahead(unread);
 
   rows[5] = table.row_count;
   CHECK_THROWS_AS(reads_right(), std::out_of_range);

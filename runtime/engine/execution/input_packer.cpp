@@ -100,9 +100,8 @@ void InputPacker::read_ahead(std::span<const Token> tokens) {
   const auto& ngram = model_.config.ngram;
   if (!ngram || !ngram_reader_) return;
   ngram_rows_.resize(ngram->heads());
-  read_ahead_.resize(ngram->heads() * model_.ngram_table.row_bytes());
   model::ngram_rows(*ngram, tokens, ngram_rows_);
-  ngram_reader_->read(ngram_rows_, read_ahead_);
+  ngram_reader_->read_ahead(ngram_rows_);
 }
 
 }  // namespace strata::engine

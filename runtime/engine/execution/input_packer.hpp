@@ -37,14 +37,13 @@ class InputPacker {
 
   // Fills their layout at `block`, but for the sequences and another stage's residual.
   void pack(std::span<const Feed> feeds, std::byte* block);
-  // Brings the n-gram rows of the last of `tokens` into the reader's cache. A few tokens before it are enough.
+  // Starts reading the n-gram rows of the last of `tokens`. A few tokens before it are enough.
   void read_ahead(std::span<const Token> tokens);
 
  private:
   const model::Model& model_;
   std::optional<RowReader> ngram_reader_;
   std::vector<uint64_t> ngram_rows_;
-  std::vector<std::byte> read_ahead_;
 };
 
 }  // namespace strata::engine

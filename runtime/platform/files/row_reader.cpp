@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "runtime/platform/machine.hpp"
 #include "runtime/platform/threads.hpp"
@@ -59,11 +60,19 @@ uint64_t RowReader::host_bytes(const RowTable& table, RowIo io) {
   return cached_row_count(table) * (table.row_bytes + sizeof(uint64_t)) + rows_per_batch * row_block_bytes(table);
 }
 
+void RowReader::check(std::span<const uint64_t> rows) const {
+  if (std::any_of(rows.begin(), rows.end(), [&](uint64_t row) { return row >= table_.row_count; }))
+    throw std::out_of_range(fmt::format("a read lies outside a table of {} rows", table_.row_count));
+}
+
+void RowReader::read_ahead(std::span<const uint64_t> rows) {
+  check(rows);
+  if (direct_) start_reads(rows.first(std::min(rows.size(), rows_per_batch - under_way_.size())));
+}
+
 void RowReader::read(std::span<const uint64_t> rows, std::span<std::byte> out) {
-  if (out.size() < rows.size() * table_.row_bytes ||
-      std::any_of(rows.begin(), rows.end(), [&](uint64_t row) { return row >= table_.row_count; })) {
-    throw std::out_of_range(fmt::format("a read lies outside a table of {} rows, or its buffer", table_.row_count));
-  }
+  check(rows);
+  if (out.size() < rows.size() * table_.row_bytes) throw std::out_of_range("a table's rows do not fit their buffer");
   parallel_for((rows.size() + rows_per_batch - 1) / rows_per_batch, direct_ ? 1 : threads_, [&](size_t batch) {
     const size_t first = batch * rows_per_batch;
     const auto part = rows.subspan(first, std::min(rows_per_batch, rows.size() - first));
@@ -81,31 +90,43 @@ void RowReader::copy_from_memory(std::span<const uint64_t> rows, std::byte* out)
   }
 }
 
+std::byte* RowReader::cache_line(uint64_t row) const {
+  return copy_.data() + row % cached_rows_.size() * table_.row_bytes;
+}
+
+// New rows enter the cache last, since they may displace others that are wanted.
 void RowReader::read_through_cache(std::span<const uint64_t> rows, std::byte* out) {
-  const uint64_t row_bytes = table_.row_bytes;
+  if (under_way_.size() + rows.size() > rows_per_batch) enter(await_reads());
+  start_reads(rows);
+  const Arrivals arrivals = await_reads();
+  for (const uint64_t row : rows)
+    out = std::copy_n(is_cached(row) ? cache_line(row) : arrivals.at(row), table_.row_bytes, out);
+  enter(arrivals);
+}
+
+void RowReader::start_reads(std::span<const uint64_t> rows) {
   std::vector<FileRead> reads;
-  std::vector<size_t> missed;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const uint64_t line = rows[i] % cached_rows_.size();
-    if (cached_rows_[line] == rows[i]) {
-      std::memcpy(out + i * row_bytes, copy_.data() + line * row_bytes, row_bytes);
-    } else {
-      std::byte* blocks = blocks_.data() + reads.size() * row_block_bytes(table_);
-      reads.push_back(whole_blocks(*direct_, table_.offset + rows[i] * row_bytes, row_bytes, blocks));
-      missed.push_back(i);
-    }
-  }
-  if (reads.empty()) return;
-  reader_->start(reads);
-  reader_->wait();
-  for (size_t n = 0; n < missed.size(); ++n) {
-    const std::byte* row = reads[n].to.data() + reads[n].needed_bytes - row_bytes;
-    const uint64_t line = rows[missed[n]] % cached_rows_.size();
-    std::memcpy(out + missed[n] * row_bytes, row, row_bytes);
-    std::memcpy(copy_.data() + line * row_bytes, row, row_bytes);
-    cached_rows_[line] = rows[missed[n]];
+  for (const uint64_t row : rows) {
+    if (is_cached(row) || under_way_.contains(row)) continue;
+    std::byte* blocks = blocks_.data() + under_way_.size() * row_block_bytes(table_);
+    reads.push_back(whole_blocks(*direct_, table_.offset + row * table_.row_bytes, table_.row_bytes, blocks));
+    under_way_.emplace(row, blocks + reads.back().needed_bytes - table_.row_bytes);
   }
   rows_read_directly_ += reads.size();
+  if (!reads.empty()) reader_->start(reads);
+}
+
+RowReader::Arrivals RowReader::await_reads() {
+  Arrivals arrivals = std::exchange(under_way_, {});  // also if one fails
+  reader_->wait();
+  return arrivals;
+}
+
+void RowReader::enter(const Arrivals& arrivals) {
+  for (const auto& [row, bytes] : arrivals) {
+    std::copy_n(bytes, table_.row_bytes, cache_line(row));
+    cached_rows_[row % cached_rows_.size()] = row;
+  }
 }
 
 }  // namespace strata
