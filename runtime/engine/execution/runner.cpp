@@ -8,7 +8,7 @@ namespace strata::engine {
 namespace {
 
 // A chunk has to borrow from the expert cache and stream experts, which so few rows do not repay.
-constexpr uint32_t most_rows_in_steps = 64;
+constexpr uint32_t most_rows_in_steps = 48;
 
 // Stages stand idle while a call's first chunk comes and its last goes. With this many they mostly work.
 constexpr size_t chunks_per_further_stage = 3;
