@@ -85,7 +85,7 @@ struct Tiers::State {
         worker(plan.placement == memory::Placement::tiered ? std::move(cpu) : std::nullopt),
         arena(rented),
         catalog(plan, sources),
-        cache(plan, settings),
+        cache(plan, settings, [this](ExpertId expert) { return vram.bounces(expert); }),
         host(catalog, cache, counters),
         vram(device, arena, catalog, cache.directory, host, counters) {}
 

@@ -1,4 +1,5 @@
 // The tiers where the system pins only some of the experts, or none.
+#include "runtime/experts/cache/expert_cache.hpp"
 #include "runtime/experts/ram/ram_slots.hpp"
 #include "tests/experts/rig.hpp"
 #include "tests/support/catch.hpp"
@@ -65,6 +66,26 @@ TEST_CASE("a decode step fetches the unpinned experts that were foretold, and on
   rig.follows_routers = true;
   REQUIRE(decode(rig, 200, 2));
   CHECK(rig.tiers.counters().fetched_bytes > unforeseen_bytes);
+}
+
+TEST_CASE("an unpinned expert leaves the cache after a pinned one that is nearly as hot") {
+  const ToyExperts model(64);
+  const RigSettings settings = squeezed();
+  const memory::MemoryPlan plan = Rig(model, open_deferring(), settings).plan();
+  constexpr experts::ExpertId hotter = 0;
+  constexpr experts::ExpertId colder = 1;
+  const bool colder_bounces = GENERATE(false, true);
+  experts::ExpertCache cache(plan, settings.tiers,
+                             [&](experts::ExpertId expert) { return colder_bounces && expert == colder; });
+  const uint32_t size_class = plan.class_of_layer[0];
+  cache.directory.set_range(plan.free_slots(0, 0));
+  for (const experts::ExpertId expert : {hotter, colder}) {
+    for (const experts::Tier tier : {experts::Tier::ram, experts::Tier::vram})
+      cache.directory.put(tier, expert, cache.directory.take_empty(tier, size_class));
+  }
+  REQUIRE(cache.heat(hotter) > cache.heat(colder));
+  cache.survey.restart();
+  CHECK(cache.survey.candidates().victims[size_class].back().expert == (colder_bounces ? hotter : colder));
 }
 
 TEST_CASE("failed pinning is a notice") {

@@ -22,10 +22,10 @@ Heat first_heat(const memory::MemoryPlan& plan, const Settings& settings) {
 
 }  // namespace
 
-ExpertCache::ExpertCache(const memory::MemoryPlan& plan, const Settings& settings)
+ExpertCache::ExpertCache(const memory::MemoryPlan& plan, const Settings& settings, Bounces bounces)
     : heat(first_heat(plan, settings)),
       directory(plan),
-      survey(plan, heat, directory, settings.ram_adapt.value_or(0)),
+      survey(plan, heat, directory, settings.ram_adapt.value_or(0), std::move(bounces)),
       policy(plan, heat, directory, survey, settings.ram_adapt.has_value()) {}
 
 }  // namespace strata::experts

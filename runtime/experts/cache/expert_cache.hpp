@@ -12,7 +12,7 @@ namespace strata::experts {
 // Each part reads those before it.
 struct ExpertCache {
   // `plan` must outlive it.
-  ExpertCache(const memory::MemoryPlan& plan, const Settings& settings);
+  ExpertCache(const memory::MemoryPlan& plan, const Settings& settings, Bounces bounces);
   ExpertCache(const ExpertCache&) = delete;
   ExpertCache& operator=(const ExpertCache&) = delete;
 

@@ -25,7 +25,7 @@ uint32_t Policy::take_cache_slot(uint32_t size_class, float heat) {
   while (!victims.empty() && victims.back().heat < heat) {
     const auto [listed_heat, victim] = victims.back();
     victims.pop_back();
-    const bool has_warmed = heat_(victim) > listed_heat * worthwhile_ratio;
+    const bool has_warmed = survey_.scored(victim).heat > listed_heat * worthwhile_ratio;
     if (directory_.is_evictable(victim) && !has_warmed && !directory_.was_held_after(victim, survey_.tick()) &&
         !directory_.is_held(victim)) {
       return directory_.remove(Tier::vram, victim);

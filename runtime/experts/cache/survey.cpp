@@ -25,11 +25,13 @@ void keep_hottest(std::vector<Scored>& experts, size_t count) {
   keep_first(experts, count, [](const Scored& a, const Scored& b) { return b < a; });
 }
 
-Survey::Survey(const memory::MemoryPlan& plan, const Heat& heat, const Directory& directory, uint32_t file_candidates)
+Survey::Survey(const memory::MemoryPlan& plan, const Heat& heat, const Directory& directory, uint32_t file_candidates,
+               Bounces bounces)
     : plan_(plan),
       heat_(heat),
       directory_(directory),
       file_candidates_(file_candidates),
+      bounces_(std::move(bounces)),
       listed_victims_(plan.classes.size()),
       coldest_victim_(plan.classes.size()),
       scanned_(plan.class_of_layer.size()) {
@@ -45,15 +47,15 @@ void Survey::scan(uint32_t layer) {
   const float threshold = directory_.has_empty(Tier::vram, size_class) ? 0 : coldest_victim_[size_class];
   const ExpertId first = layer * plan_.experts.experts_per_layer;
   for (ExpertId expert = first; expert < first + plan_.experts.experts_per_layer; ++expert) {
-    const Scored scored{heat_(expert), expert};
+    const Scored entry = scored(expert);
     if (directory_.is_evictable(expert)) {
-      found_.victims[size_class].push_back(scored);
+      found_.victims[size_class].push_back(entry);
     } else if (directory_.is_in(Tier::vram, expert)) {
-      if (has_ram) found_.cold_without_copy.push_back(scored);
+      if (has_ram) found_.cold_without_copy.push_back(entry);
     } else if (directory_.host_has(expert)) {
-      if (scored.heat >= threshold) found_.hot_on_host.push_back(scored);
+      if (entry.heat >= threshold) found_.hot_on_host.push_back(entry);
     } else if (file_candidates_ > 0) {
-      found_.hot_in_files.push_back(scored);
+      found_.hot_in_files.push_back(entry);
     }
   }
 }

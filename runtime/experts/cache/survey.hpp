@@ -1,6 +1,7 @@
 // Finds the experts that are next to move, ahead of the need and while the device is busy.
 #pragma once
 
+#include <functional>
 #include <limits>
 
 #include "runtime/experts/cache/directory.hpp"
@@ -21,7 +22,11 @@ void keep_hottest(std::vector<Scored>& experts, size_t count);
 
 inline constexpr float any_heat = std::numeric_limits<float>::infinity();
 
-// Each list is used up from the back. An entry may be out of date by then, so its user checks it.
+// Whether an expert lies in unpinned RAM, from where it reaches the device through the bounce ring.
+using Bounces = std::function<bool(ExpertId)>;
+
+// Each list is used up from the back, and its heats are weighted by Survey::miss_cost. An entry may be out of date by
+// then, so its user checks it.
 struct Candidates {
   std::vector<std::vector<Scored>> victims;  // by class: cached, and the host has them too
   std::vector<Scored> cold_without_copy;     // cached only
@@ -33,7 +38,13 @@ struct Candidates {
 class Survey {
  public:
   // The references must outlive it. It lists up to `file_candidates` experts that are only in the files.
-  Survey(const memory::MemoryPlan& plan, const Heat& heat, const Directory& directory, uint32_t file_candidates);
+  Survey(const memory::MemoryPlan& plan, const Heat& heat, const Directory& directory, uint32_t file_candidates,
+         Bounces bounces);
+
+  // A factor on the expert's heat, wherever it competes for the cache. Bouncing takes the CPU's time as well as the
+  // link's.
+  [[nodiscard]] float miss_cost(ExpertId expert) const { return bounces_(expert) ? 2 : 1; }
+  [[nodiscard]] Scored scored(ExpertId expert) const { return {heat_(expert) * miss_cost(expert), expert}; }
 
   void scan(uint32_t layer);
   // Scans the other layers, and replaces the candidates.
@@ -54,6 +65,7 @@ class Survey {
   const Heat& heat_;
   const Directory& directory_;
   uint32_t file_candidates_;
+  Bounces bounces_;
 
   Candidates candidates_;
   uint64_t tick_ = 0;

@@ -247,12 +247,12 @@ void PrefillDriver::keep_hottest_passing(uint32_t layer, std::span<const Ring::L
   std::vector<Scored> passing;
   for (const Ring::Load& load : waves) {
     for (const Ring::Entry& entry : load.experts) {
-      if (!directory.is_in(Tier::vram, entry.expert)) passing.push_back({cache_.heat(entry.expert), entry.expert});
+      if (!directory.is_in(Tier::vram, entry.expert)) passing.push_back(cache_.survey.scored(entry.expert));
     }
   }
   std::vector<Scored> victims;
   for (ExpertId expert = first; expert < first + per_layer; ++expert) {
-    if (was_cached_[expert - first] && directory.is_evictable(expert)) victims.push_back({cache_.heat(expert), expert});
+    if (was_cached_[expert - first] && directory.is_evictable(expert)) victims.push_back(cache_.survey.scored(expert));
   }
   keep_hottest(passing, victims.size());
   keep_coldest(victims, passing.size());

@@ -10,7 +10,7 @@ void DeviceTier::connect(const std::optional<backend::Device>& worker) {
 
 bool DeviceTier::bounces(ExpertId expert) const {
   const uint32_t slot = directory_.slot(Tier::ram, expert);
-  return slot != none && link_->bounce_ring && !host_.slots().is_pinned(slot);
+  return slot != none && link_ && link_->bounce_ring && !host_.slots().is_pinned(slot);
 }
 
 double DeviceTier::link_seconds(ExpertId expert) const {

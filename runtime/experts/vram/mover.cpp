@@ -28,8 +28,8 @@ void Mover::choose_promotions(double bytes, uint32_t ticks) {
     const Scored hot = candidates.back();
     if (cache_.directory.is_in(Tier::vram, hot.expert) || !cache_.directory.host_has(hot.expert)) continue;
     // Few experts miss, so the cache is left in peace unless this one has been wanted for a while.
-    const uint32_t slot = cache_.policy.take_cache_slot(catalog_.class_of(hot.expert),
-                                                        cache_.heat.lasting(hot.expert) / worthwhile_ratio);
+    const float lasting_heat = cache_.heat.lasting(hot.expert) * cache_.survey.miss_cost(hot.expert);
+    const uint32_t slot = cache_.policy.take_cache_slot(catalog_.class_of(hot.expert), lasting_heat / worthwhile_ratio);
     if (slot == none) continue;
     cache_.directory.hold(hot.expert, ticks);
     promotions_.push_back({hot.expert, slot, cache_.directory.slot(Tier::ram, hot.expert)});
