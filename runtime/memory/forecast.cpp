@@ -26,7 +26,7 @@ constexpr double further_row_cost = 0.07;    // what a further row adds to the d
 constexpr double miss_efficiency = 0.9;      // a layer's few misses do not split evenly between the link and the CPU
 constexpr double prefetch_efficiency = 0.7;  // of the link during the dense kernels, in right guesses
 constexpr double guessed_share = 0.5;        // of the misses, at most
-constexpr double prefill_efficiency = 0.55;  // the products' share of a chunk's computing time
+constexpr double prefill_efficiency = 0.7;   // the products' share of a chunk's computing time
 constexpr double hand_off_seconds = 15e-6;   // the host's turn in a layer
 constexpr double drafted_vocabulary_share = 0.4;
 
