@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "runtime/chat/prompt/prompt_size.hpp"
-#include "runtime/serve/dialects/constraints.hpp"
-#include "runtime/serve/dialects/unread_fields.hpp"
+#include "runtime/serve/reading/constraints.hpp"
+#include "runtime/serve/reading/unread_fields.hpp"
 
 namespace strata::serve {
 namespace {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "runtime/serve/dialect.hpp"
-#include "runtime/serve/dialects/content.hpp"
-#include "runtime/serve/dialects/generation.hpp"
-#include "runtime/serve/dialects/thinking.hpp"
+#include "runtime/serve/reading/content.hpp"
+#include "runtime/serve/reading/generation.hpp"
+#include "runtime/serve/reading/thinking.hpp"
 #include "runtime/text/json.hpp"
 
 namespace strata::serve {

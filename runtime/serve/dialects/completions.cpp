@@ -1,9 +1,9 @@
 // POST /v1/completions
 #include <fmt/format.h>
 
-#include "runtime/serve/dialects/constraints.hpp"
 #include "runtime/serve/dialects/openai.hpp"
-#include "runtime/serve/dialects/raw_prompt.hpp"
+#include "runtime/serve/reading/constraints.hpp"
+#include "runtime/serve/reading/raw_prompt.hpp"
 #include "runtime/text/utf8.hpp"
 #include "runtime/tokenizer/tokenizer.hpp"
 

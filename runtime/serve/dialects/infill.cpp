@@ -1,7 +1,7 @@
 // POST /infill
 #include "runtime/chat/prompt/prompt_size.hpp"
 #include "runtime/serve/dialects/openai.hpp"
-#include "runtime/serve/dialects/raw_prompt.hpp"
+#include "runtime/serve/reading/raw_prompt.hpp"
 #include "runtime/tokenizer/tokenizer.hpp"
 
 namespace strata::serve::llama_cpp {

@@ -1,10 +1,10 @@
 // POST /api/chat and /api/generate
 #include <array>
 #include "runtime/serve/dialects/chat_messages.hpp"
-#include "runtime/serve/dialects/constraints.hpp"
 #include "runtime/serve/dialects/ollama_writer.hpp"
 #include "runtime/serve/dialects/openai.hpp"
-#include "runtime/serve/dialects/raw_prompt.hpp"
+#include "runtime/serve/reading/constraints.hpp"
+#include "runtime/serve/reading/raw_prompt.hpp"
 
 namespace strata::serve::ollama {
 namespace {

@@ -1,6 +1,6 @@
 // llama.cpp's routes that need only the vocabulary.
 #include "runtime/gguf/model_file.hpp"
-#include "runtime/serve/dialects/generation.hpp"
+#include "runtime/serve/reading/generation.hpp"
 #include "runtime/serve/routes/routes.hpp"
 #include "runtime/text/json.hpp"
 #include "runtime/text/utf8.hpp"

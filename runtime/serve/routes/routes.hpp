@@ -5,7 +5,7 @@
 #include "runtime/host/host.hpp"
 #include "runtime/serve/access.hpp"
 #include "runtime/serve/dialect.hpp"
-#include "runtime/serve/dialects/fields.hpp"
+#include "runtime/serve/reading/fields.hpp"
 
 namespace strata::serve {
 

@@ -1,4 +1,4 @@
-#include "runtime/serve/dialects/constraints.hpp"
+#include "runtime/serve/reading/constraints.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/serve/dialects/generation.hpp"
+#include "runtime/serve/reading/generation.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/serve/dialects/thinking.hpp"
+#include "runtime/serve/reading/thinking.hpp"
 
 #include <map>
 

@@ -1,4 +1,4 @@
-#include "runtime/serve/dialects/content.hpp"
+#include "runtime/serve/reading/content.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 
 #include "runtime/chat/conversation.hpp"
 #include "runtime/image/decoding.hpp"
-#include "runtime/serve/dialects/base64.hpp"
+#include "runtime/serve/reading/base64.hpp"
 #include "runtime/text/utf8.hpp"
 
 namespace strata::serve {

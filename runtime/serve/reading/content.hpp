@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "runtime/serve/dialects/request_images.hpp"
+#include "runtime/serve/reading/request_images.hpp"
 
 namespace strata::serve {
 

@@ -1,4 +1,4 @@
-#include "runtime/serve/dialects/unread_fields.hpp"
+#include "runtime/serve/reading/unread_fields.hpp"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
-#include "runtime/serve/dialects/request_images.hpp"
+#include "runtime/serve/reading/request_images.hpp"
 
 #include <fmt/core.h>
 
-#include "runtime/serve/dialects/base64.hpp"
+#include "runtime/serve/reading/base64.hpp"
 
 namespace strata::serve {
 namespace {

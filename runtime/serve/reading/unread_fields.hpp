@@ -1,7 +1,7 @@
 // Other servers have many more fields. A client is told of any that it set, that nothing read, and that may matter.
 #pragma once
 
-#include "runtime/serve/dialects/fields.hpp"
+#include "runtime/serve/reading/fields.hpp"
 
 namespace strata::serve {
 

@@ -1,4 +1,4 @@
-#include "runtime/serve/dialects/fields.hpp"
+#include "runtime/serve/reading/fields.hpp"
 
 #include <fmt/format.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/serve/dialect.hpp"
-#include "runtime/serve/dialects/fields.hpp"
+#include "runtime/serve/reading/fields.hpp"
 
 namespace strata::serve {
 

@@ -1,8 +1,8 @@
-#include "runtime/serve/dialects/raw_prompt.hpp"
+#include "runtime/serve/reading/raw_prompt.hpp"
 
 #include <fmt/core.h>
 #include "runtime/chat/prompt/prompt_size.hpp"
-#include "runtime/serve/dialects/generation.hpp"
+#include "runtime/serve/reading/generation.hpp"
 #include "runtime/tokenizer/tokenizer.hpp"
 
 namespace strata::serve {
