@@ -1,6 +1,7 @@
 #include "runtime/backend/self_test.hpp"
 
 #include <fmt/core.h>
+
 #include "runtime/platform/cleanup.hpp"
 #include "runtime/platform/environment.hpp"
 #include "runtime/platform/files/file.hpp"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+
 #include "runtime/cli/command.hpp"
 #include "runtime/library/hub/library.hpp"
 

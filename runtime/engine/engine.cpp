@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <future>
 #include <list>
 #include <mutex>
 #include <thread>
 
-#include <future>
 #include "runtime/engine/sampling/default_sampling.hpp"
 #include "runtime/engine/scheduling/scheduler.hpp"
 #include "runtime/engine/sharing/vram_keeper.hpp"

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <algorithm>
+
 #include "runtime/host/room_beside.hpp"
 #include "runtime/platform/memory/host_memory.hpp"
 

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <list>
 #include <thread>
+
 #include "runtime/host/loaded_model.hpp"
 #include "runtime/host/offers.hpp"
 #include "runtime/host/watchdog.hpp"

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <algorithm>
+
 #include "runtime/text/ascii.hpp"
 
 namespace strata::host {

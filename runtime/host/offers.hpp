@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <vector>
+
 #include "runtime/platform/stopwatch.hpp"
 
 namespace strata::host {

@@ -1,6 +1,7 @@
 #include "runtime/host/room_beside.hpp"
 
 #include <algorithm>
+
 #include "runtime/engine/setup/fit_model.hpp"
 #include "runtime/memory/planner/choice.hpp"
 #include "runtime/memory/planner/room.hpp"

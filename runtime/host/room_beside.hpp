@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+
 #include "runtime/engine/engine.hpp"
 
 namespace strata::host {

@@ -1,6 +1,7 @@
 #include "runtime/kv_cache/page_mirror.hpp"
 
 #include <utility>
+
 #include "runtime/platform/cleanup.hpp"
 
 namespace strata::kv_cache {

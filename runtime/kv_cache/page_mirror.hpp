@@ -4,6 +4,7 @@
 
 #include <span>
 #include <vector>
+
 #include "runtime/kv_cache/kv_cache.hpp"
 
 namespace strata::kv_cache {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <strata/formats.hpp>
+
 #include "runtime/memory/planner/room.hpp"
 
 namespace strata::memory {

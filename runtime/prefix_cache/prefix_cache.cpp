@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+
 #include "runtime/memory/request.hpp"
 
 namespace strata::prefix_cache {

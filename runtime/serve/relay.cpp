@@ -1,6 +1,7 @@
 #include "runtime/serve/relay.hpp"
 
 #include <algorithm>
+
 #include "runtime/serve/http/socket.hpp"
 
 namespace strata::serve {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <array>
+
 #include "runtime/serve/page.hpp"
 
 namespace strata::serve {

@@ -1,5 +1,6 @@
 // strata doctor: checks this PC, and prints a report for a bug tracker.
 #include <fmt/format.h>
+
 #include "runtime/backend/self_test.hpp"
 #include "runtime/cli/doctor/checks.hpp"
 #include "runtime/cli/downloading.hpp"

@@ -1,5 +1,6 @@
 // strata launch: an agent, pointed at a server that is running or that lives as long as the agent does.
 #include <fmt/format.h>
+
 #include "runtime/cli/arguments/model_argument.hpp"
 #include "runtime/cli/launch/running_server.hpp"
 #include "runtime/cli/messages.hpp"

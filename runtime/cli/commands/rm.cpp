@@ -1,5 +1,6 @@
 // strata rm: deletes a model from Strata's own folder.
 #include <fmt/format.h>
+
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/downloading.hpp"
 #include "runtime/cli/messages.hpp"

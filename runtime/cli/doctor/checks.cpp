@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <algorithm>
+
 #include "runtime/backend/kernel_log.hpp"
 #include "runtime/cli/planning/plan_view.hpp"
 #include "runtime/engine/setup/speed_probe.hpp"

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <array>
+
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/messages.hpp"
 #include "runtime/platform/environment.hpp"

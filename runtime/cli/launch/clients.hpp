@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <vector>
+
 #include "runtime/platform/programs.hpp"
 
 namespace strata::cli {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <thread>
+
 #include "runtime/serve/http/client.hpp"
 #include "runtime/text/encoding.hpp"
 #include "runtime/text/json.hpp"

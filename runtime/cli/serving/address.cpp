@@ -1,6 +1,7 @@
 #include "runtime/cli/serving/address.hpp"
 
 #include <fmt/format.h>
+
 #include "runtime/text/ascii.hpp"
 
 namespace strata::cli {

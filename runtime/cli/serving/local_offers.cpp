@@ -1,6 +1,7 @@
 #include "runtime/cli/serving/local_offers.hpp"
 
 #include <algorithm>
+
 #include "runtime/cli/downloading.hpp"
 
 namespace strata::cli {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <cstdlib>
+
 #include "runtime/cli/arguments/model_argument.hpp"
 #include "runtime/cli/downloading.hpp"
 #include "runtime/cli/loading.hpp"

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <future>
 #include <stdexcept>
+
 #include "runtime/kv_cache/page_mirror.hpp"
 
 namespace strata::engine {

@@ -1,6 +1,7 @@
 #include "runtime/engine/sharing/card.hpp"
 
 #include <algorithm>
+
 #include "runtime/memory/planner/room.hpp"
 
 namespace strata::engine {

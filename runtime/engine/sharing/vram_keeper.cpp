@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <algorithm>
+
 #include "runtime/memory/planner/room.hpp"
 #include "runtime/platform/cleanup.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "runtime/platform/stopwatch.hpp"
 
 namespace strata::experts {

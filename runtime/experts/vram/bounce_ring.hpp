@@ -3,6 +3,7 @@
 #pragma once
 
 #include <vector>
+
 #include "runtime/backend/device.hpp"
 #include "runtime/memory/plan.hpp"
 

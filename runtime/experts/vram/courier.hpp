@@ -6,6 +6,7 @@
 #include <exception>
 #include <span>
 #include <vector>
+
 #include "runtime/backend/device.hpp"
 #include "runtime/platform/threads.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+
 #include "runtime/platform/cleanup.hpp"
 #include "runtime/platform/stopwatch.hpp"
 

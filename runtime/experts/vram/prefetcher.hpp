@@ -3,6 +3,7 @@
 
 #include <span>
 #include <vector>
+
 #include "runtime/experts/dispatch/exchange.hpp"
 #include "runtime/experts/vram/courier.hpp"
 #include "runtime/experts/vram/device_tier.hpp"

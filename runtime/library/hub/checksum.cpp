@@ -1,6 +1,7 @@
 #include "runtime/library/hub/checksum.hpp"
 
 #include <fmt/format.h>
+
 #include "runtime/library/hub/name.hpp"
 #include "runtime/text/ascii.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <algorithm>
+
 #include "runtime/platform/c_library.hpp"
 #include "runtime/platform/files/real_path.hpp"
 #include "runtime/platform/files/resumable.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "runtime/platform/environment.hpp"
 #include "runtime/platform/files/file.hpp"
 #include "runtime/text/ascii.hpp"

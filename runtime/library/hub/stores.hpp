@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <vector>
+
 #include "runtime/library/hub/name.hpp"
 
 namespace strata::hub {

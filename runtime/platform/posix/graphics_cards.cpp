@@ -3,6 +3,7 @@
 #include <fstream>
 #include <string>
 #include <vector>
+
 #include "runtime/platform/machine.hpp"
 
 namespace strata {

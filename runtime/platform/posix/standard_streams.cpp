@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <cerrno>
 #include <cstdio>
+
 #include "runtime/platform/environment.hpp"
 
 namespace strata {

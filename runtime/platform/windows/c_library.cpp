@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+
 #include "runtime/text/ascii.hpp"
 
 namespace strata {

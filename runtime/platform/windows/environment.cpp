@@ -1,6 +1,7 @@
 #include "runtime/platform/environment.hpp"
 
 #include <cstdlib>
+
 #include "runtime/text/ascii.hpp"
 
 #include "runtime/platform/windows/win32.hpp"

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <stdexcept>
 #include <vector>
+
 #include "runtime/text/ascii.hpp"
 
 #include "runtime/platform/windows/win32.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <vector>
+
 #include "runtime/platform/console/standard_streams.hpp"
 
 #include "runtime/platform/windows/win32.hpp"

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <sstream>
+
 #include "runtime/platform/environment.hpp"
 #include "runtime/text/ascii.hpp"
 

@@ -1,6 +1,7 @@
 #include "runtime/platform/files/real_path.hpp"
 
 #include <fmt/core.h>
+
 #include "runtime/platform/files/file.hpp"
 
 #include "runtime/platform/windows/win32.hpp"

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <utility>
+
 #include "runtime/platform/files/file.hpp"
 
 #include "runtime/platform/windows/win32.hpp"

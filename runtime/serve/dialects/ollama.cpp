@@ -1,5 +1,6 @@
 // POST /api/chat and /api/generate
 #include <array>
+
 #include "runtime/serve/dialects/chat_messages.hpp"
 #include "runtime/serve/dialects/ollama_writer.hpp"
 #include "runtime/serve/dialects/openai.hpp"

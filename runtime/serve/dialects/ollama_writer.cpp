@@ -1,6 +1,7 @@
 #include "runtime/serve/dialects/ollama_writer.hpp"
 
 #include <fmt/chrono.h>
+
 #include "runtime/platform/stopwatch.hpp"
 #include "runtime/serve/dialects/openai.hpp"
 

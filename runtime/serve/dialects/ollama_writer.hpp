@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+
 #include "runtime/serve/dialect.hpp"
 #include "runtime/text/json.hpp"
 

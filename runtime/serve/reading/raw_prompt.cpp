@@ -1,6 +1,7 @@
 #include "runtime/serve/reading/raw_prompt.hpp"
 
 #include <fmt/core.h>
+
 #include "runtime/chat/prompt/prompt_size.hpp"
 #include "runtime/serve/reading/generation.hpp"
 #include "runtime/tokenizer/tokenizer.hpp"

@@ -1,5 +1,6 @@
 // The web page's downloads.
 #include <algorithm>
+
 #include "runtime/serve/routes/routes.hpp"
 #include "runtime/text/json.hpp"
 

@@ -1,5 +1,6 @@
 // The routes that run a model.
 #include <fmt/format.h>
+
 #include "runtime/serve/relay.hpp"
 #include "runtime/serve/routes/routes.hpp"
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <cmath>
 #include <cstdlib>
+
 #include "runtime/gguf/model_file.hpp"
 #include "runtime/model/vision/tower_choice.hpp"
 #include "runtime/prefix_cache/disk/checksum.hpp"

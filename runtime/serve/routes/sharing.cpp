@@ -1,5 +1,6 @@
 // The routes that give the GPU back, and take it again.
 #include <cmath>
+
 #include "runtime/serve/dialects/openai.hpp"
 #include "runtime/serve/routes/routes.hpp"
 

@@ -1,6 +1,7 @@
 // The routes that only look.
 #include <algorithm>
 #include <charconv>
+
 #include "runtime/serve/routes/metrics.hpp"
 #include "runtime/serve/routes/monitor.hpp"
 #include "runtime/serve/routes/routes.hpp"

@@ -1,5 +1,6 @@
 // What all routes share.
 #include <fmt/core.h>
+
 #include "runtime/serve/http/socket.hpp"
 #include "runtime/serve/routes/routes.hpp"
 
