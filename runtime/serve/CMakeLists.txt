@@ -1,6 +1,10 @@
 strata_library(serve strata_host strata::boost strata::fmt strata::json Threads::Threads)
 # Beast and nlohmann/json compile much faster so, and a request's time is not spent in them.
 target_compile_options(strata_serve PRIVATE -O1)
+if(STRATA_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Asio has fences, which ThreadSanitizer does not see. That can add a report, but hide none.
+  target_compile_options(strata_serve PRIVATE -Wno-tsan)
+endif()
 
 file(GLOB files CONFIGURE_DEPENDS page/*)
 list(TRANSFORM files REPLACE ".*/" "" OUTPUT_VARIABLE names)
