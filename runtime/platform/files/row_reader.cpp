@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "runtime/platform/cleanup.hpp"
 #include "runtime/platform/machine.hpp"
 #include "runtime/platform/threads.hpp"
 
@@ -104,7 +105,7 @@ void RowReader::read_through_cache(std::span<const uint64_t> rows, std::byte* ou
   enter(arrivals);
 }
 
-void RowReader::start_reads(std::span<const uint64_t> rows) {
+void RowReader::start_reads(std::span<const uint64_t> rows) try {
   std::vector<FileRead> reads;
   for (const uint64_t row : rows) {
     if (is_cached(row) || under_way_.contains(row)) continue;
@@ -114,6 +115,9 @@ void RowReader::start_reads(std::span<const uint64_t> rows) {
   }
   rows_read_directly_ += reads.size();
   if (!reads.empty()) reader_->start(reads);
+} catch (...) {
+  ignoring_failure([&] { await_reads(); });  // or rows that were never read would count as under way
+  throw;
 }
 
 RowReader::Arrivals RowReader::await_reads() {
