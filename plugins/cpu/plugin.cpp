@@ -1,11 +1,10 @@
 // The entry point of libstrata_cpu.so.
 #include <strata/reference.h>
 
-#include <algorithm>
-#include <cstring>
 #include <strata/plugin.hpp>
 
 #include "plugins/cpu/ceilings.hpp"
+#include "plugins/cpu/copier.hpp"
 #include "plugins/cpu/device.hpp"
 #include "plugins/cpu/executable.hpp"
 
@@ -19,30 +18,17 @@ struct Event {
 };
 
 struct Queue {
-  explicit Queue(Device& device) : pool(device.pool()) {}
+  explicit Queue(Device& device) : copier(device.pool()) {}
 
-  // One thread reaches only a part of the memory's speed.
-  void copy(void* to, const void* from, uint64_t bytes) const {
-    constexpr size_t page_bytes = 4096;
-    constexpr size_t page_cycles = 1000;
-    constexpr size_t least_shared_bytes = size_t{256} << 10;
-    const auto copy_pages = [=](Share pages) {
-      const size_t begin = pages.first * page_bytes;
-      std::memcpy(static_cast<std::byte*>(to) + begin, static_cast<const std::byte*>(from) + begin,
-                  std::min<size_t>(pages.end * page_bytes, bytes) - begin);
-    };
-    if (bytes >= least_shared_bytes) {
-      pool.share((bytes + page_bytes - 1) / page_bytes, page_cycles, copy_pages);
-    } else if (bytes != 0) {
-      std::memcpy(to, from, bytes);
-    }
+  void copy(void* to, const void* from, uint64_t bytes) {
+    copier.copy({static_cast<std::byte*>(to), bytes}, {static_cast<const std::byte*>(from), bytes});
   }
   static void launch(Executable& executable, uint32_t segment, uint32_t wave) { executable.run(segment, wave); }
   static void synchronize() {}
   static void record(Event& /*event*/) {}
   static void wait(Event& /*event*/) {}
 
-  Pool& pool;
+  Copier copier;
 };
 
 struct Backend {

@@ -1,5 +1,5 @@
 strata_tests(cpu Threads::Threads)
-target_sources(test_cpu PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu/pool.cpp)
+target_sources(test_cpu PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cpu/copier.cpp ${PROJECT_SOURCE_DIR}/plugins/cpu/pool.cpp)
 
 # The linker could hand such a function, with its wider instructions, to code that must run anywhere.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
