@@ -19,7 +19,7 @@ std::vector<Departure> choose_departures(const TierParts& parts, memory::SlotRan
   for (uint32_t slot = before.begin; slot < before.end; ++slot) {
     const ExpertId expert = directory.owner(Tier::vram, slot);
     auto& side = slot >= range.begin && slot < range.end ? inside : outside;
-    if (expert != none) side[parts.catalog.plan().slots[slot].size_class].push_back({parts.cache.heat(expert), expert});
+    if (expert != none) side[parts.catalog.plan().slots[slot].size_class].push_back(parts.cache.survey.scored(expert));
   }
 
   std::vector<Departure> departures;
