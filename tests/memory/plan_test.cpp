@@ -167,6 +167,11 @@ TEST_CASE("the chunk doubles only where experts stream, and never sends one to t
   CHECK(make_plan(model, card(80000), settings).largest_chunk_rows() == 8192);
 }
 
+TEST_CASE("the CPU shares longer chunks only where its buffers take no RAM from experts") {
+  CHECK(make_plan(large_model(), card(12000, 64), {}).host_rows == 4096);
+  CHECK(make_plan(large_model(), card(12000, 24), {}).host_rows == 2048);
+}
+
 TEST_CASE("the loan steps down only when the KV cache needs the room") {
   const ModelNeeds model = large_model();
   Settings settings{.max_context = 262144, .device_cap_bytes = 12288 * mib};

@@ -14,7 +14,7 @@ namespace {
 
 constexpr uint32_t smallest_chunk_rows = 128;
 // Past this, few experts have so few rows that the CPU repays the time for sending it all of them.
-constexpr uint32_t most_host_rows = 2048;
+constexpr uint32_t most_host_rows = 4096;
 constexpr uint32_t most_stage_slots = 32;
 
 uint64_t mib_up(uint64_t bytes) { return (bytes + mib - 1) / mib; }
@@ -337,7 +337,9 @@ class Planner {
   }
 
   [[nodiscard]] uint32_t host_rows(uint32_t chunk_rows) const {
-    const uint32_t most = device_is_in_ram() ? most_host_rows / 2 : most_host_rows;  // their RAM is scarcer
+    uint32_t most = most_host_rows;
+    if (plan_.reads_files) most = most_host_rows / 2;  // experts have the better use for the RAM
+    if (device_is_in_ram()) most = most_host_rows / 4;
     return std::max(plan_.step_rows, plan_.shares_host_memory ? 0 : std::min(chunk_rows, most));
   }
 
