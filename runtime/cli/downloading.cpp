@@ -7,7 +7,7 @@
 
 #include "runtime/cli/messages.hpp"
 #include "runtime/cli/progress.hpp"
-#include "runtime/library/hub/pull.hpp"
+#include "runtime/library/hub/remote/pull.hpp"
 #include "runtime/platform/environment.hpp"
 #include "runtime/text/ascii.hpp"
 

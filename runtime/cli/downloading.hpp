@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "runtime/cli/command.hpp"
-#include "runtime/library/hub/library.hpp"
+#include "runtime/library/hub/local/library.hpp"
 
 namespace strata::cli {
 

@@ -3,9 +3,9 @@
 #include <random>
 
 #include "runtime/experts/cache/heat.hpp"
-#include "runtime/experts/vram/gap_record.hpp"
-#include "runtime/experts/vram/link_model.hpp"
-#include "runtime/experts/vram/prefetch_record.hpp"
+#include "runtime/experts/link/gap_record.hpp"
+#include "runtime/experts/link/link_model.hpp"
+#include "runtime/experts/link/prefetch_record.hpp"
 #include "tests/support/catch.hpp"
 
 namespace strata::experts {

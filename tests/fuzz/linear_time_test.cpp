@@ -4,7 +4,7 @@
 
 #include "runtime/chat/reply/reply_parser.hpp"
 #include "runtime/gguf/model_file.hpp"
-#include "runtime/grammar/schema_writer.hpp"
+#include "runtime/grammar/schema/schema_writer.hpp"
 #include "runtime/jinja/chat_template.hpp"
 #include "runtime/platform/files/file.hpp"
 #include "runtime/tokenizer/tokenizer.hpp"

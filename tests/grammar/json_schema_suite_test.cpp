@@ -5,7 +5,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "runtime/grammar/schema_writer.hpp"
+#include "runtime/grammar/schema/schema_writer.hpp"
 #include "runtime/platform/environment.hpp"
 #include "tests/grammar/grammars.hpp"
 #include "tests/support/catch.hpp"

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <random>
 
-#include "runtime/grammar/schema_writer.hpp"
+#include "runtime/grammar/schema/schema_writer.hpp"
 #include "runtime/text/utf8.hpp"
 #include "tests/grammar/grammars.hpp"
 #include "tests/support/catch.hpp"

@@ -3,8 +3,8 @@
 #include <random>
 #include <regex>
 
-#include "runtime/grammar/numbers.hpp"
 #include "runtime/grammar/regex.hpp"
+#include "runtime/grammar/schema/numbers.hpp"
 #include "tests/grammar/grammars.hpp"
 #include "tests/support/catch.hpp"
 

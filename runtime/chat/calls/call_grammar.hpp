@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "runtime/chat/conversation.hpp"
-#include "runtime/grammar/schema_writer.hpp"
+#include "runtime/grammar/schema/schema_writer.hpp"
 
 namespace strata::chat {
 

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "runtime/chat/conversation.hpp"
-#include "runtime/grammar/schema.hpp"
+#include "runtime/grammar/schema/schema.hpp"
 
 namespace strata::chat {
 

@@ -5,7 +5,7 @@
 
 #include "runtime/chat/turn.hpp"
 #include "runtime/engine/engine.hpp"
-#include "runtime/grammar/schema.hpp"
+#include "runtime/grammar/schema/schema.hpp"
 
 namespace strata::chat {
 

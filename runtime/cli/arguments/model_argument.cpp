@@ -6,7 +6,7 @@
 
 #include "runtime/cli/downloading.hpp"
 #include "runtime/cli/messages.hpp"
-#include "runtime/library/hub/pull.hpp"
+#include "runtime/library/hub/remote/pull.hpp"
 #include "runtime/model/draft_head.hpp"
 #include "runtime/platform/c_library.hpp"
 #include "runtime/platform/environment.hpp"

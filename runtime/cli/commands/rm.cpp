@@ -4,7 +4,7 @@
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/downloading.hpp"
 #include "runtime/cli/messages.hpp"
-#include "runtime/library/hub/removal.hpp"
+#include "runtime/library/hub/local/removal.hpp"
 
 namespace strata::cli {
 

@@ -3,7 +3,7 @@
 
 #include "runtime/experts/dispatch/layer_hook.hpp"
 #include "runtime/experts/dispatch/worker.hpp"
-#include "runtime/experts/vram/gap_record.hpp"
+#include "runtime/experts/link/gap_record.hpp"
 #include "runtime/experts/vram/ring.hpp"
 
 namespace strata::experts {

@@ -1,8 +1,8 @@
 // The experts on the device: their slots in the arena, and the link's two directions.
 #pragma once
 
+#include "runtime/experts/link/bounce_ring.hpp"
 #include "runtime/experts/ram/host_tier.hpp"
-#include "runtime/experts/vram/bounce_ring.hpp"
 #include "runtime/memory/arena.hpp"
 
 namespace strata::experts {

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "runtime/experts/dispatch/exchange.hpp"
-#include "runtime/experts/vram/courier.hpp"
+#include "runtime/experts/link/courier.hpp"
+#include "runtime/experts/link/prefetch_record.hpp"
 #include "runtime/experts/vram/device_tier.hpp"
-#include "runtime/experts/vram/prefetch_record.hpp"
 
 namespace strata::experts {
 

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "runtime/grammar/schema_writer.hpp"
+#include "runtime/grammar/schema/schema_writer.hpp"
 
 namespace strata::serve {
 namespace {

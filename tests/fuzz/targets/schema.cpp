@@ -1,7 +1,7 @@
 // The input is a JSON schema and, behind a zero byte, the bytes that a model would most like to write under it.
 #include <stdexcept>
 
-#include "runtime/grammar/schema_writer.hpp"
+#include "runtime/grammar/schema/schema_writer.hpp"
 #include "tests/fuzz/targets/target.hpp"
 #include "tests/grammar/grammars.hpp"
 
