@@ -5,6 +5,7 @@
 
 #include "runtime/backend/kernel_log.hpp"
 #include "runtime/cli/planning/plan_view.hpp"
+#include "runtime/cli/planning/published_sizes.hpp"
 #include "runtime/engine/setup/speed_probe.hpp"
 #include "runtime/memory/planner/room.hpp"
 #include "runtime/platform/graphics_cards.hpp"
@@ -125,7 +126,6 @@ void check_ram_speed(const backend::Device& processor, Report& report) {
 }
 
 void check_disk(const hub::Library& library, Report& report) {
-  constexpr uint64_t usual_size_bytes = 84'000'000'000;  // the IQ3_S download
   std::vector<hub::LocalModel> models = library.models();
   std::erase_if(models, [](const hub::LocalModel& model) { return !model.is_whole; });
   const auto largest = std::ranges::max_element(models, {}, &hub::LocalModel::bytes);
@@ -139,9 +139,10 @@ void check_disk(const hub::Library& library, Report& report) {
         fmt::format("The disk reads {}, which slows loading and every expert that RAM does not hold. Keep models on an "
                     "NVMe drive; see --models-dir.",
                     speed_text(*speed)));
-  if (models.empty() && library.free_disk_bytes() < usual_size_bytes)
-    report.advise(fmt::format("The IQ3_S size takes {} of disk. Free some, or choose another with --models-dir.",
-                              hub::download_size(usual_size_bytes)));
+  const PublishedSize& usual = *std::ranges::find(published_sizes(), "IQ3_S", &PublishedSize::tag);
+  if (models.empty() && library.free_disk_bytes() < usual.download_bytes)
+    report.advise(fmt::format("The {} download takes {}. Free some space, or choose another disk with --models-dir.",
+                              usual.tag, hub::download_size(usual.download_bytes)));
 }
 
 }  // namespace strata::cli

@@ -3,7 +3,7 @@
 
 #include "runtime/backend/registry.hpp"
 #include "runtime/cli/doctor/report.hpp"
-#include "runtime/library/hub/library.hpp"
+#include "runtime/library/hub/local/library.hpp"
 
 namespace strata::cli {
 

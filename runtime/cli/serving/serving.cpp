@@ -74,7 +74,7 @@ std::string Serving::summary() const {
   host_.inspect([&](const std::list<host::OpenModel>& all) {
     if (!all.empty()) models = fmt::format("{}: {}", all.front().offer.name, device_line(*all.front().model->engine));
   });
-  if (models.empty()) models = fmt::format("the models here, of which there are {}", offers_.all().size());
+  if (models.empty()) models = fmt::format("the models on this PC ({} now)", offers_.all().size());
   return fmt::format("serving {}, at http://{}", models, endpoint().text());
 }
 
