@@ -82,7 +82,8 @@ struct MemoryPlan : ArenaPlan {
 
   // RAM.
   uint64_t host_available_bytes = 0;
-  uint64_t host_other_bytes = 0;  // everything planned but the experts' copy and stage
+  uint64_t host_other_bytes = 0;    // everything planned but the experts' copy and stage
+  uint64_t host_forgone_bytes = 0;  // what that grows by if no expert has to be read from the files
   uint64_t ram_expert_bytes = 0;
   RamLevels ram_levels{};
   uint32_t stage_slots = 0;   // buffers for reads from the files, each for the largest expert

@@ -1,6 +1,7 @@
 #include <map>
 #include <random>
 
+#include "runtime/memory/planner/room.hpp"
 #include "runtime/memory/planner/stages.hpp"
 #include "tests/memory/large_model.hpp"
 #include "tests/support/catch.hpp"
@@ -315,6 +316,18 @@ TEST_CASE("no advice leads to a plan that overcommits RAM") {
            [](Settings& to, double amount) { to.device_cap_bytes = static_cast<uint64_t>(amount) * mib; });
   }
   CHECK(followed.size() == 3);
+}
+
+TEST_CASE("an advised budget leaves room for the buffers that grow once no file is read") {
+  const ModelNeeds model = large_model(false);
+  const Settings scant{.ram_budget_bytes = 8 * gib};
+  Machine machine = card(12000, 24);
+  const auto warning = [&] { return make_plan(model, machine, scant).warnings.at(0); };
+  while (advised(warning(), "--resident-budget-gib") == 0) machine.host_available_bytes += 64 * mib;
+  const auto budget_bytes = static_cast<uint64_t>(advised(warning(), "--resident-budget-gib") * gib);
+  const MemoryPlan plan = make_plan(model, machine, {.ram_budget_bytes = budget_bytes});
+  CHECK_FALSE(plan.reads_files);
+  CHECK(plan.host_bytes() <= advisable_ram_bytes(machine.host_available_bytes));
 }
 
 TEST_CASE("where no budget would fit, the warning says how much RAM is missing") {

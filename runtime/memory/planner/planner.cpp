@@ -282,7 +282,7 @@ class Planner {
   [[nodiscard]] uint64_t late_buffer_bytes() const {
     if (plan_.placement != Placement::tiered) return 0;
     return std::min(load_buffer_bytes, plan_.expert_bytes) + most_stage_slots * plan_.largest_slot_bytes() +
-           hand_off_bytes(top_chunk_rows());
+           hand_off_bytes(top_chunk_rows(), plan_.reads_files);
   }
 
   [[nodiscard]] std::string advice_to_get(uint64_t device_bytes) const {
@@ -323,12 +323,14 @@ class Planner {
   void size_ram() {
     plan_.host_other_bytes += std::min(load_buffer_bytes, plan_.bytes_of(plan_.free_slots(0, 0)));
     if (plan_.placement == Placement::tiered) {
-      plan_.host_rows = host_rows(plan_.largest_chunk_rows());
+      const uint32_t chunk_rows = plan_.largest_chunk_rows();
+      plan_.host_rows = host_rows(chunk_rows, plan_.reads_files);
       // Few enough to stay in a desktop's L3 cache.
       if (!device_is_in_ram() && !plan_.maps_experts)
         plan_.bounce_slots = std::clamp(plan_.experts.experts_per_layer / 8, 2U, 8U);
-      plan_.host_other_bytes +=
-          hand_off_bytes(plan_.largest_chunk_rows()) + plan_.bounce_slots * plan_.largest_slot_bytes();
+      const uint64_t hand_off = hand_off_bytes(chunk_rows, plan_.reads_files);
+      plan_.host_other_bytes += hand_off + plan_.bounce_slots * plan_.largest_slot_bytes();
+      plan_.host_forgone_bytes = hand_off_bytes(chunk_rows, false) - hand_off;
       size_ram_copy();
     }
     if (plan_.placement == Placement::in_place && settings_.ram_rule != RamRule::mapped) {
@@ -336,20 +338,20 @@ class Planner {
     }
   }
 
-  [[nodiscard]] uint32_t host_rows(uint32_t chunk_rows) const {
+  [[nodiscard]] uint32_t host_rows(uint32_t chunk_rows, bool reads_files) const {
     uint32_t most = most_host_rows;
-    if (plan_.reads_files) most = most_host_rows / 2;  // experts have the better use for the RAM
+    if (reads_files) most = most_host_rows / 2;  // experts have the better use for the RAM
     if (device_is_in_ram()) most = most_host_rows / 4;
     return std::max(plan_.step_rows, plan_.shares_host_memory ? 0 : std::min(chunk_rows, most));
   }
 
   // The choices of the largest chunk, and the inputs, inner values and results of the CPU's share.
-  [[nodiscard]] uint64_t hand_off_bytes(uint32_t chunk_rows) const {
+  [[nodiscard]] uint64_t hand_off_bytes(uint32_t chunk_rows, bool reads_files) const {
     const uint64_t choices = plan_.experts.experts_per_row;
     const uint64_t floats_per_row =
         (choices + 1) * plan_.experts.model_width + 2 * choices * plan_.experts.expert_width;
     return std::max(chunk_rows, plan_.step_rows) * choices * sizeof(int32_t) +
-           host_rows(chunk_rows) * floats_per_row * sizeof(float);
+           host_rows(chunk_rows, reads_files) * floats_per_row * sizeof(float);
   }
 
   void size_ram_copy() {

@@ -32,12 +32,14 @@ uint64_t ram_budget_bytes(const Settings& settings, uint64_t available_bytes, ui
 std::vector<std::string> ram_warnings(std::span<const MemoryPlan* const> plans) {
   const uint64_t available_bytes = plans[0]->host_available_bytes;
   uint64_t other_bytes = 0;
+  uint64_t forgone_bytes = 0;
   uint64_t copy_bytes = 0;
   uint64_t enough_bytes = 0;
   uint32_t lendable = 0;
   uint32_t covered = 0;
   for (const MemoryPlan* plan : plans) {
     other_bytes += plan->host_bytes() - plan->ram_expert_bytes;
+    forgone_bytes += plan->host_forgone_bytes;
     copy_bytes += plan->ram_expert_bytes;
     enough_bytes += plan->ram_levels[ram_level_without_reads];
     lendable += plan->maps_experts ? 0 : plan->lendable_slots;
@@ -45,7 +47,8 @@ std::vector<std::string> ram_warnings(std::span<const MemoryPlan* const> plans) 
   }
   std::vector<std::string> warnings;
   if (covered < lendable) {
-    const uint64_t missing_bytes = left_of(other_bytes + enough_bytes, advisable_ram_bytes(available_bytes));
+    const uint64_t missing_bytes =
+        left_of(other_bytes + forgone_bytes + enough_bytes, advisable_ram_bytes(available_bytes));
     warnings.push_back(fmt::format(
         "RAM covers {} of the {} cache slots that prompts borrow, so long prompts read experts from the files again; "
         "{}",
