@@ -21,11 +21,10 @@ constexpr size_t line_run_bytes = most_streams * cache_line_bytes;
 // `to` begins a cache line, and the size is a multiple of `line_run_bytes`.
 void copy_past_caches(std::span<std::byte> to, std::span<const std::byte> from) {
 #ifdef __x86_64__
-  constexpr size_t ahead_bytes = 1536;
   const size_t stream_bytes = to.size() / most_streams;
   for (size_t done = 0; done < stream_bytes; done += cache_line_bytes) {
     for (size_t line = done; line < to.size(); line += stream_bytes) {
-      __builtin_prefetch(&from[std::min(line + ahead_bytes, from.size() - 1)], 0, 2);
+      __builtin_prefetch(&from[std::min(line + stream_ahead_bytes, from.size() - 1)], 0, 2);
       for (size_t at = line; at < line + cache_line_bytes; at += sizeof(__m128i)) {
         _mm_stream_si128(reinterpret_cast<__m128i*>(&to[at]),
                          _mm_loadu_si128(reinterpret_cast<const __m128i*>(&from[at])));

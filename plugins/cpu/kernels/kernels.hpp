@@ -19,6 +19,7 @@ constexpr size_t thread_scratch_bytes = size_t{512} << 10;
 constexpr size_t cache_line_bytes = 64;
 // A core reads memory a quarter faster in several distant streams than in one.
 constexpr size_t most_streams = 4;
+constexpr size_t stream_ahead_bytes = 1536;  // how far each stream is prefetched
 
 // Quantised weights, and the inputs rounded for them, are handled in stretches of this many values.
 constexpr size_t stretch_width = 256;

@@ -5,8 +5,6 @@
 
 namespace strata::cpu::STRATA_ISA {
 
-constexpr size_t stream_ahead_bytes = 1536;
-
 // Stores the sum of each of the first `count` vectors, or of all.
 [[gnu::noinline]] inline void store_sums(const Floats (&vectors)[lanes], size_t count, float* to) {
   Floats sums[lanes / 2];
