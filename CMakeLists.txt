@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Strata VERSION 0.1.0 LANGUAGES C CXX)
+project(Strata VERSION 0.2.0 LANGUAGES C CXX)
 
 option(STRATA_RUNTIME "Build the strata program; without it, only the SDK and the plugins, which need no libraries" ON)
 option(STRATA_TESTS "Build the tests" ON)
