@@ -84,12 +84,14 @@ TEST_CASE("a layer's experts do not cool before its turn") {
   CHECK(heat(0) < before);
 }
 
-TEST_CASE("the link's speed beside the CPU is learned from the layers' times") {
+TEST_CASE("the link's speed beside the CPU is learned from the layers' times, also by a host that is often late") {
   constexpr double alone = 24e9;
   constexpr double expert_bytes = 2e6;
   constexpr double cpu_expert_seconds = 100e-6;
   constexpr double dense_seconds = 250e-6;
   const double slowdown = GENERATE(1.0, 1.4, 2.2);
+  const double tidying_seconds = GENERATE(0.0, 300e-6, 400e-6);  // after its share; bouncing makes it that long
+  CAPTURE(slowdown, tidying_seconds);
   LinkModel link(alone, 1, 1);
   std::mt19937 random(1);
   const auto noisy = [&](double seconds) { return seconds * std::uniform_real_distribution(0.98, 1.02)(random); };
@@ -98,9 +100,11 @@ TEST_CASE("the link's speed beside the CPU is learned from the layers' times") {
     const double fetched = std::round(misses / (1 + link.fetch_seconds(expert_bytes) / cpu_expert_seconds));
     const double host_seconds = noisy((misses - fetched) * cpu_expert_seconds);
     const double link_seconds = noisy(fetched * expert_bytes / alone * slowdown);
-    link.record(
-        {0, 1, fetched * expert_bytes, host_seconds, std::max(host_seconds, link_seconds) + noisy(dense_seconds)});
+    const double post_seconds = std::max(host_seconds, link_seconds) + noisy(dense_seconds);
+    const double busy_seconds = host_seconds + (random() % 8 == 0 ? 0 : tidying_seconds);
+    link.record({0, 1, fetched * expert_bytes, host_seconds, busy_seconds, std::max(post_seconds, busy_seconds)});
   }
+  CHECK(link.dense_seconds(0, 1) == Approx(dense_seconds).epsilon(0.07));
   CHECK(link.fetch_seconds(alone) == Approx(slowdown).epsilon(0.07));
 }
 

@@ -224,6 +224,7 @@ void DecodeDriver::tidy(uint32_t n) {
   }
   if (prefetcher_)
     prefetcher_->bounce(first_ + plan_.experts.experts_per_layer, next_post_seconds() - since_post_.seconds());
+  turn_.busy_seconds = since_post_.seconds();
   watch_.lap();
 }
 

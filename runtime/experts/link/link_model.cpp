@@ -9,7 +9,10 @@ namespace {
 constexpr double dense_fall = 0.5;
 constexpr double dense_rise = 0.005;
 
-constexpr double noticeable_lag = 0.1;  // of the dense part
+// Both as shares of the dense part.
+constexpr double least_wait = 0.03;
+constexpr double noticeable_lag = 0.1;
+
 constexpr double slowdown_gain = 0.01;
 constexpr double most_slowdown = 3;
 
@@ -28,13 +31,19 @@ void LinkModel::record(const Turn& turn) {
     dense = after_both;
     return;
   }
-  dense += after_both < dense ? dense_fall * (after_both - dense) : dense_rise * std::min(after_both - dense, dense);
+  // A host that did not have to wait came after the post, so its times are only upper bounds.
+  const bool has_waited = turn.seconds > turn.busy_seconds + least_wait * dense;
+  if (after_both < dense) {
+    dense += dense_fall * (after_both - dense);
+  } else if (has_waited) {
+    dense += dense_rise * std::min(after_both - dense, dense);
+  }
   // A short fetch mostly shows fixed delays.
   if (alone_seconds < 4 * noticeable_lag * dense) return;
 
   // If the CPU was last, the link took at most that long.
   const double link_seconds = turn.seconds - dense;
-  const bool link_was_last = link_seconds > turn.host_seconds + noticeable_lag * dense;
+  const bool link_was_last = has_waited && link_seconds > turn.host_seconds + noticeable_lag * dense;
   const double seen = std::clamp(link_seconds / alone_seconds, 1.0, most_slowdown);
   if (link_was_last || seen < slowdown_) slowdown_ += slowdown_gain * (seen - slowdown_);
 }

@@ -17,7 +17,8 @@ class LinkModel {
     uint32_t rows = 0;
     double fetched_bytes = 0;
     double host_seconds = 0;  // until the host's results were ready
-    double seconds = 0;       // until the next post
+    double busy_seconds = 0;  // until the host began to look for the next post
+    double seconds = 0;       // until it saw that
   };
 
   LinkModel() = default;
