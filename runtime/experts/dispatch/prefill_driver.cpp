@@ -96,7 +96,8 @@ void PrefillDriver::run(backend::Queue& queue, const backend::Executable& progra
 // Bouncing blocks this thread, so it has waited for the layer's launches.
 bool PrefillDriver::await_post() {
   Stopwatch watch;
-  const bool has_bounced = fill_prefetched(Source::unpinned);
+  const bool has_bounced = !unfilled_.empty();
+  finish_prefetch();
   const double bouncing_seconds = watch.lap();
   posted_.wait();
   return has_bounced && watch.seconds() < bouncing_seconds / 20;
@@ -113,7 +114,7 @@ void PrefillDriver::call_hook(const LayerHook& hook, double done_share) {
   try {
     hook(done_share);
   } catch (...) {
-    fill_prefetched(Source::unpinned);
+    finish_prefetch();
     vram_.uploads().synchronize();
     cache_.directory.confirm();
     throw;
@@ -128,13 +129,14 @@ size_t PrefillDriver::prefetch_count(std::span<const Scored> candidates, uint32_
   const bool any_bounces = std::ranges::any_of(candidates, [&](Scored one) { return vram_.bounces(one.expert); });
   if (useful_share_ > 0.97 && !shares_with_cpu(rows) && !any_bounces) return most;
   const double guess = gaps_.guess(useful_share_) * rows;
-  double all_seconds = 0;
-  for (const Scored& candidate : candidates) all_seconds += copy_seconds(candidate.expert);
+  double link_seconds = 0;
+  double bouncing_seconds = 0;
+  for (const Scored& candidate : candidates) {
+    link_seconds += vram_.link_seconds(candidate.expert);
+    bouncing_seconds += vram_.bouncing_seconds(candidate.expert);
+  }
+  const double all_seconds = std::max(link_seconds, bouncing_seconds);  // they run side by side
   return std::min(most, 1 + static_cast<size_t>(guess / all_seconds * static_cast<double>(candidates.size())));
-}
-
-double PrefillDriver::copy_seconds(ExpertId expert) const {
-  return std::max(vram_.link_seconds(expert), vram_.bouncing_seconds(expert));
 }
 
 void PrefillDriver::prefetch(uint32_t layer, uint32_t rows) {
@@ -156,20 +158,14 @@ void PrefillDriver::prefetch(uint32_t layer, uint32_t rows) {
   }
   std::sort(experts.begin(), experts.end());
   prefetched_ = ring_.assign(experts);
-  fill_prefetched(Source::pinned);
+  unfilled_.clear();
+  for (const Ring::Load& load : prefetched_) {
+    if (Ring::Load rest = ring_.begin_filling(load); !rest.experts.empty()) unfilled_.push_back(std::move(rest));
+  }
 }
 
-bool PrefillDriver::fill_prefetched(Source source) {
-  bool has_any = false;
-  for (Ring::Load part : prefetched_) {
-    std::erase_if(part.experts, [&](const Ring::Entry& entry) {
-      return vram_.bounces(entry.expert) != (source == Source::unpinned);
-    });
-    if (part.experts.empty()) continue;
-    ring_.fill(part);
-    has_any = true;
-  }
-  return has_any;
+void PrefillDriver::finish_prefetch() {
+  for (const Ring::Load& rest : std::exchange(unfilled_, {})) ring_.fill(rest);
 }
 
 // Places the routed experts that the device had all along, and returns those that are not on their way either.
@@ -212,7 +208,8 @@ void PrefillDriver::give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& ab
   for (const ExpertId expert : absent) {
     if (!cache_.directory.host_has(expert)) continue;
     const double computing_seconds = worker_.expected_seconds(size_class, exchange_.rows_of(expert - first));
-    const double bouncing_seconds = vram_.bounces(expert) ? copy_seconds(expert) : 0;
+    const double bouncing_seconds =
+        vram_.bounces(expert) ? std::max(vram_.link_seconds(expert), vram_.bouncing_seconds(expert)) : 0;
     offers.push_back({computing_seconds - bouncing_seconds, expert, vram_.link_seconds(expert)});
     cpu_seconds += bouncing_seconds;
     link_seconds += offers.back().saved_link_seconds;

@@ -25,17 +25,13 @@ class PrefillDriver {
            std::span<std::byte> ring_memory, const LayerHook& between_layers);
 
  private:
-  enum class Source : uint8_t { pinned, unpinned };
-
   void adapt_cpu_share(double lead);
   // Whether bouncing went on until after it.
   bool await_post();
   void call_hook(const LayerHook& hook, double done_share);
   [[nodiscard]] size_t prefetch_count(std::span<const Scored> candidates, uint32_t rows);
-  [[nodiscard]] double copy_seconds(ExpertId expert) const;
   void prefetch(uint32_t layer, uint32_t rows);
-  // Whether there were any.
-  bool fill_prefetched(Source source);
+  void finish_prefetch();
   [[nodiscard]] std::vector<ExpertId> place_present(uint32_t layer);
   void give_cpu_its_share(uint32_t layer, std::vector<ExpertId>& absent);
   void keep_hottest_passing(uint32_t layer, std::span<const Ring::Load> waves);
@@ -57,6 +53,7 @@ class PrefillDriver {
 
   backend::Event waves_done_;
   std::vector<Ring::Load> prefetched_;
+  std::vector<Ring::Load> unfilled_;   // the parts of those that wait until this thread is free to bounce
   std::vector<bool> was_cached_;       // by index in the layer, before any of its copies
   std::vector<Tier> prefetched_from_;  // by index in the layer; Tier::vram for those that were not
 

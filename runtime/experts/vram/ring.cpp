@@ -53,6 +53,34 @@ void Ring::fill(const Load& load) {
   vram_.uploads().record(filled(load));
 }
 
+Ring::Load Ring::begin_filling(const Load& load) {
+  double idle_link_seconds = 0;
+  size_t direct_count = 0;
+  for (const Entry& entry : load.experts) {
+    if (vram_.bounces(entry.expert)) {
+      idle_link_seconds += vram_.bouncing_seconds(entry.expert) - vram_.link_seconds(entry.expert);
+    } else {
+      ++direct_count;
+    }
+  }
+  size_t spare_count = direct_count * 3 / 4;  // the link needs some work until the bouncing starts
+  Load now{load.bay, {}};
+  Load later{load.bay, {}};
+  for (const Entry& entry : load.experts) {
+    if (vram_.bounces(entry.expert)) {
+      later.experts.push_back(entry);
+    } else if (idle_link_seconds > 0 && spare_count > 0 && cache_.directory.host_has(entry.expert)) {
+      later.experts.push_back(entry);
+      idle_link_seconds -= vram_.link_seconds(entry.expert);
+      --spare_count;
+    } else {
+      now.experts.push_back(entry);
+    }
+  }
+  if (!now.experts.empty()) fill(now);
+  return later;
+}
+
 // Bouncing keeps this thread busy, so it comes first, with just enough direct copies in between to keep the link busy
 // too. The others run beside whatever the thread does next.
 std::span<const Ring::Entry> Ring::bounce(std::span<const Entry> entries, std::span<const Entry> direct) {

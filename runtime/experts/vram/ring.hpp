@@ -28,8 +28,11 @@ class Ring {
   // Spreads experts over the next bays. While the cache has empty slots they go there instead, and stay.
   [[nodiscard]] std::vector<Load> assign(std::span<const ExpertId> experts);
   // Enqueues the copies, behind the latest record of `emptied`. Blocks while it reads from the files, or from
-  // unpinned RAM. A load may be filled in parts.
+  // unpinned RAM.
   void fill(const Load& load);
+  // Fills a load in part, without bouncing. Returns the rest: the unpinned experts, and pinned ones that will keep the
+  // link busy while they bounce.
+  [[nodiscard]] Load begin_filling(const Load& load);
 
   [[nodiscard]] const backend::Event& filled(const Load& load) const { return filled_[load.bay]; }
   // For the caller to record once it has enqueued the load's products.
