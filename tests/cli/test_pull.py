@@ -31,6 +31,7 @@ from checkpoints import write_checkpoint  # noqa: E402
 NAME = "owner/model:Q2_0"
 FIRST, SECOND = (f"Q2_0/tiny model-Q2_0-0000{n}-of-00002.gguf" for n in (1, 2))
 HEAD = "MTP/mtp-tiny-shared-Q8_0.gguf"
+LIST_MODELS = ("models", "--host-memory-gib", 8)  # so nothing is measured, which takes a sanitizer many minutes
 ANSWER = (*ON_CPU, "--precision", "f32", "--temperature", 0, "-p", "Hi", "-n", 8, "--ignore-eos")
 
 
@@ -128,7 +129,7 @@ def test_a_second_pull_waits_for_the_first_and_resumes_when_that_is_killed(hub):
         assert hub.storage.stalling.wait(PATIENCE_S)
         with subprocess.Popen(command_line("pull", NAME), stderr=subprocess.PIPE, text=True) as second:
             notice = second.stderr.readline()
-            listed = succeed("models").stdout
+            listed = succeed(*LIST_MODELS).stdout
             first.kill()
             assert second.wait(PATIENCE_S) == 0
     assert "waiting for another download" in notice
@@ -362,4 +363,4 @@ def test_a_checkpoint_is_converted_and_one_that_cannot_be_is_refused_before_its_
     succeed("convert", checkpoint, "--out", tmp_path / "expected.gguf")
     assert stored(hub)["model.gguf"] == (tmp_path / "expected.gguf").read_bytes()
     assert "converting" not in succeed("pull", "owner/model").stderr
-    assert "  owner/model\n" in succeed("models").stdout
+    assert "  owner/model\n" in succeed(*LIST_MODELS).stdout
