@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from faulty_plugin import Orders, install_faulty_plugin, on_faulty
-from harness import BUILD, MODELS, ON_CPU, Server, not_under_wine, stream_events, succeed, wait_until
+from harness import BUILD, IS_SANITIZED, MODELS, ON_CPU, Server, not_under_wine, stream_events, succeed, wait_until
 
 MIB = 2**20
 MODEL = MODELS / "tiny-qwen4exp-mixed-00001-of-00002.gguf"
@@ -51,12 +51,13 @@ def test_a_reserve_frees_what_the_reply_says_and_keeps_the_answers_and_the_conte
 
 def test_running_requests_do_not_notice_resizes(card):
     prompts = [random.Random(seed).choices(range(300), k=length) for seed, length in enumerate((5, 90, 700))]
+    tokens = 12 if IS_SANITIZED else 120  # a token takes ThreadSanitizer a second
     with card.serve() as fresh:
-        expected = [fresh.text(prompt=prompt, max_tokens=120) for prompt in prompts]
+        expected = [fresh.text(prompt=prompt, max_tokens=tokens) for prompt in prompts]
         fresh.stop()
     with card.serve() as server, ThreadPoolExecutor() as clients:
         most, chooser, changes = most_reserve_mib(server), random.Random(2), 0
-        replies = [clients.submit(server.text, prompt=prompt, max_tokens=120) for prompt in prompts]
+        replies = [clients.submit(server.text, prompt=prompt, max_tokens=tokens) for prompt in prompts]
         while not all(reply.done() for reply in replies):
             reserve = chooser.choice([None, most, chooser.randrange(most - 80, most)])
             changes += server.call("/v1/vram", reserve_mib=reserve)["freed_mib"] != 0

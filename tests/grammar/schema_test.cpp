@@ -221,7 +221,11 @@ TEST_CASE("each limit on a schema's size is reported") {
   CAPTURE(schema.substr(0, 30));
   const Document document(schema);
   CHECK(document.shortfall.is_over_a_limit);
+#ifdef __SANITIZE_THREAD__
+  WARN("skipped the long document: ThreadSanitizer is too slow for the matcher's time limit");
+#else
   CHECK(document.can_be("[" + thousand("@") + ",true]"));
+#endif
   CHECK_FALSE(document.can_be("true"));
 }
 
