@@ -163,6 +163,7 @@ def test_idle_time_frees_the_device_and_then_ram(card, tmp_path):
         assert server.text(prompt=HISTORY) == expected
 
 
+@pytest.mark.skipif(not (BUILD / "tests/simulator/libstrata_simulator.so").exists(), reason="there is no GPU simulator")
 @not_under_wine("the simulator")
 def test_experts_beyond_a_limit_on_pinning_give_the_same_answers(tmp_path):
     (tmp_path / "config.toml").write_text("[plugin.simulator]\npinned_mib = 1\n")
