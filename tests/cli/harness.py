@@ -24,8 +24,17 @@ MODELS = ROOT / "tests" / "fixtures" / "models"
 MODEL = MODELS / "tiny-qwen4exp.gguf"
 VOCABULARY = 384
 ON_CPU = ("--backend", "cpu", "--pool-workers", "1")
-IS_SANITIZED = BINARY.exists() and re.search(rb"__[at]san_init", BINARY.read_bytes()) is not None
+SIMULATOR = BUILD / "tests" / "simulator" / "libstrata_simulator.so"
+ON_SIMULATOR = ("--backend", "simulator", "--plugin-dir", SIMULATOR.parent, "--pool-workers", "1")
+SANITIZERS = set(re.findall(rb"__([at]san)_init", BINARY.read_bytes())) if BINARY.exists() else set()
+IS_SANITIZED = bool(SANITIZERS)
+HAS_THREAD_SANITIZER = b"tsan" in SANITIZERS
 PATIENCE_S = 600 if IS_SANITIZED else 120  # the conformance kit takes three minutes under ThreadSanitizer
+
+needs_simulator = pytest.mark.skipif(
+    WINDOWS_PACKAGE is not None or HAS_THREAD_SANITIZER,
+    reason="there is no GPU simulator for Windows or with ThreadSanitizer",
+)
 
 
 def not_under_wine(reason):

@@ -4,19 +4,26 @@ import json
 import re
 
 import pytest
-from harness import BUILD, IS_SANITIZED, MODEL, MODELS, ON_CPU, failure_message, not_under_wine, succeed
+from harness import (
+    BUILD,
+    MODEL,
+    MODELS,
+    ON_CPU,
+    ON_SIMULATOR,
+    failure_message,
+    needs_simulator,
+    not_under_wine,
+    succeed,
+)
 
 SHORT = ("--max-context", 128, "--prompt-tokens", 24, "--reply-tokens", 6, "--runs", 1)
 SMALL_MODEL = MODELS / "tiny-qwen3moe.gguf"
 LAYERS, EXPERTS_USED, WIDTH, EXPERT_WIDTH = 2, 2, 64, 32
-ON_SIMULATOR = ("--backend", "simulator", "--plugin-dir", BUILD / "tests" / "simulator", "--pool-workers", 1)
 WITHOUT_TIMING = ("--backend", "deferring", "--plugin-dir", BUILD / "tests" / "plugins" / "deferring")
 PARTS = {"dense", "cached_experts", "pcie", "cpu_experts", "ssd", "waiting", "drafts", "host"}
 
 
 def bench(model, *flags):
-    if "simulator" in flags and IS_SANITIZED and not (BUILD / "tests/simulator/libstrata_simulator.so").exists():
-        pytest.skip("a build with ThreadSanitizer has no GPU simulator")
     return json.loads(succeed("bench", model, *flags, "--json").stdout)
 
 
@@ -52,7 +59,7 @@ def test_without_reads_the_wait_for_missed_experts_is_the_cpus():
 
 
 @pytest.mark.parametrize(
-    "flags", [ON_CPU, pytest.param(ON_SIMULATOR, marks=not_under_wine("the simulator"))], ids=["cpu", "simulated GPU"]
+    "flags", [ON_CPU, pytest.param(ON_SIMULATOR, marks=needs_simulator)], ids=["cpu", "simulated GPU"]
 )
 def test_kernels_are_counted_with_the_work_that_the_model_gives_them(flags):
     (case,) = bench(SMALL_MODEL, *flags, *SHORT, "--spec", 0)["cases"]
@@ -64,7 +71,7 @@ def test_kernels_are_counted_with_the_work_that_the_model_gives_them(flags):
 
 
 @pytest.mark.parametrize("handoff", ["mailbox", "segmented"])
-@not_under_wine("the simulator")
+@needs_simulator
 def test_a_gpu_reports_its_waits_for_the_host_apart_from_its_work(handoff):
     all_on_cpu = ("--expert-cache", 0, "--pcie-frac", 0, "--spec", 0)
     report = bench(SMALL_MODEL, *ON_SIMULATOR, *SHORT, *all_on_cpu, "--handoff", handoff)

@@ -9,7 +9,16 @@ import gguf
 import numpy as np
 import pytest
 from edited_models import write_gguf
-from harness import BUILD, MODEL, MODELS, ON_CPU, failure_message, not_under_wine, read_logits, succeed
+from harness import (
+    MODEL,
+    MODELS,
+    ON_CPU,
+    ON_SIMULATOR,
+    failure_message,
+    needs_simulator,
+    read_logits,
+    succeed,
+)
 from pictures import CASE, IMAGE_PAD, TOWER, VISION, noise, saved
 from PIL import Image, ImageOps
 
@@ -22,7 +31,6 @@ PROMPT = (
     "--image",
     VISION / "tall.png",
 )
-SIMULATOR = ("--backend", "simulator", "--plugin-dir", BUILD / "tests/simulator", "--pool-workers", 1)
 YARN = ("--rope-scaling", "yarn", "--rope-scale", 4, "--yarn-orig-ctx", 2048)
 
 
@@ -71,12 +79,11 @@ def test_several_devices_give_them_too(logits):
     assert np.abs(found - read_logits(VISION / "prompt.logits.f32")).max() < 2e-4
 
 
-@pytest.mark.skipif(not (BUILD / "tests/simulator/libstrata_simulator.so").exists(), reason="there is no GPU simulator")
-@not_under_wine("the simulator")
+@needs_simulator
 def test_the_gpu_kernels_give_them_too(logits):
     expected = read_logits(VISION / "prompt.logits.f32")
-    assert np.abs(logits(*PROMPT, *EXACT, device=SIMULATOR) - expected).max() < 2e-4
-    assert np.sqrt(np.mean((logits(*PROMPT, device=SIMULATOR) - expected) ** 2)) < 0.045
+    assert np.abs(logits(*PROMPT, *EXACT, device=ON_SIMULATOR) - expected).max() < 2e-4
+    assert np.sqrt(np.mean((logits(*PROMPT, device=ON_SIMULATOR) - expected) ** 2)) < 0.045
 
 
 def test_a_mixture_with_qwen35_layers_sees_images(seen):

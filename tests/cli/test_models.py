@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 from edited_models import write_companions, write_gguf
 from gguf import GGUFReader
-from harness import IS_SANITIZED, MODEL, MODELS, ON_CPU, failure_message, read_logits, succeed, tokenize, with_slashes
+from harness import (
+    HAS_THREAD_SANITIZER,
+    MODEL,
+    MODELS,
+    ON_CPU,
+    failure_message,
+    read_logits,
+    succeed,
+    tokenize,
+    with_slashes,
+)
 
 SHARDS = sorted(MODELS.glob("tiny-qwen4exp-mixed-*.gguf"))
 TEXT = "The dense weights live on the GPU,\nand the experts move between VRAM, RAM and SSD.\n"
@@ -38,7 +48,7 @@ def test_files_that_are_no_models_are_neither_listed_nor_chosen(home):
     model = shutil.copy(MODEL, folder / "tiny-imatrix-Q2_0.gguf")
     shutil.copy(MODELS / "mtp-tiny-qwen4exp.gguf", folder / "head.gguf")
     write_companions(folder)
-    unmeasured = ("--host-memory-gib", 8) if IS_SANITIZED else ()  # measuring takes a sanitizer many minutes
+    unmeasured = ("--host-memory-gib", 8) if HAS_THREAD_SANITIZER else ()  # measuring takes it many minutes
     printed = succeed("models", "--models-dir", "mine", *unmeasured).stdout
     listed = re.findall(r"^ +[\d.]+ [kM]B  (.*)$", printed, re.MULTILINE)
     assert sorted(listed) == ["owner/repo:Q2_0", "owner/repo:head  (a draft head)"]

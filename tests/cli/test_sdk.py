@@ -9,14 +9,24 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import BUILD, MODEL, failure_message, fixture_case, not_under_wine, read_logits, run, succeed
+from harness import (
+    BUILD,
+    MODEL,
+    SIMULATOR,
+    failure_message,
+    fixture_case,
+    needs_simulator,
+    not_under_wine,
+    read_logits,
+    run,
+    succeed,
+)
 from pictures import TOWER, VISION
 
 pytestmark = not_under_wine("Linux's compilers")
 
 BROKEN = BUILD / "tests" / "plugins" / "broken" / "libstrata_broken.so"
 FROZEN = BUILD / "tests" / "plugins" / "frozen" / "libstrata_frozen.so"
-SIMULATOR = BUILD / "tests" / "simulator" / "libstrata_simulator.so"
 CPU = BUILD / "lib" / "strata" / "libstrata_cpu.so"
 
 
@@ -154,7 +164,7 @@ def test_what_is_declined_is_listed_and_not_passed(tmp_path):
     assert "does not support Q4_K: gather/Q4_K/" in output
 
 
-@pytest.mark.skipif(not SIMULATOR.exists(), reason="the GPU simulator was not built")
+@needs_simulator
 def test_the_gpu_plugin_runs_with_its_graphs_turned_off(tmp_path):
     check = ("check-plugin", SIMULATOR, "--cases", "chain/moe/resident/rows=1/")
     assert totals(succeed(*check, *settings(tmp_path, "plugin.simulator.graphs = false")).stdout)[0] > 0

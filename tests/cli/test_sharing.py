@@ -7,7 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from faulty_plugin import Orders, install_faulty_plugin, on_faulty
-from harness import BUILD, IS_SANITIZED, MODELS, ON_CPU, Server, not_under_wine, stream_events, succeed, wait_until
+from harness import (
+    HAS_THREAD_SANITIZER,
+    MODELS,
+    ON_CPU,
+    ON_SIMULATOR,
+    Server,
+    needs_simulator,
+    stream_events,
+    succeed,
+    wait_until,
+)
 
 MIB = 2**20
 MODEL = MODELS / "tiny-qwen4exp-mixed-00001-of-00002.gguf"
@@ -51,7 +61,7 @@ def test_a_reserve_frees_what_the_reply_says_and_keeps_the_answers_and_the_conte
 
 def test_running_requests_do_not_notice_resizes(card):
     prompts = [random.Random(seed).choices(range(300), k=length) for seed, length in enumerate((5, 90, 700))]
-    tokens = 12 if IS_SANITIZED else 120  # a token takes ThreadSanitizer a second
+    tokens = 12 if HAS_THREAD_SANITIZER else 120  # a token takes ThreadSanitizer a second
     with card.serve() as fresh:
         expected = [fresh.text(prompt=prompt, max_tokens=tokens) for prompt in prompts]
         fresh.stop()
@@ -163,13 +173,11 @@ def test_idle_time_frees_the_device_and_then_ram(card, tmp_path):
         assert server.text(prompt=HISTORY) == expected
 
 
-@pytest.mark.skipif(not (BUILD / "tests/simulator/libstrata_simulator.so").exists(), reason="there is no GPU simulator")
-@not_under_wine("the simulator")
+@needs_simulator
 def test_experts_beyond_a_limit_on_pinning_give_the_same_answers(tmp_path):
     (tmp_path / "config.toml").write_text("[plugin.simulator]\npinned_mib = 1\n")
     question = ("run", MODEL, "--raw", "-p", "Hello " * 30, "-n", 2, "--temperature", 0, "--precision", "f32")
     question += ("--expert-cache", 8, "--pcie-frac", 1, "--max-context", 256, "--spec", 0)
-    simulated = ("--plugin-dir", BUILD / "tests/simulator", "--backend", "simulator")
-    limited = succeed(*question, *simulated, "--config", tmp_path / "config.toml")
+    limited = succeed(*question, *ON_SIMULATOR, "--config", tmp_path / "config.toml")
     assert "pinned-mib allows no more" in limited.stderr
     assert limited.stdout == succeed(*question, *ON_CPU).stdout
