@@ -33,13 +33,26 @@ function(strata_add_folders parent)
   endforeach()
 endfunction()
 
-# The static library strata_NAME, of this folder's .cpp files but main.cpp. Further arguments are what it links.
+# Compiles a target's files in batches, since most of a file's time goes to its headers. Those of one system stay apart,
+# with the macros of its headers.
+function(strata_compile_in_batches target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+  file(GLOB_RECURSE system_sources ${STRATA_SYSTEM}/*.cpp)
+  set_source_files_properties(${system_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+# The static library strata_NAME, of this folder's .cpp files but main.cpp. Further arguments are what it links. The
+# everyday build compiles each file alone, which is quick after an edit, and finds a missing #include.
 function(strata_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
   list(FILTER sources EXCLUDE REGEX "^(main\\.cpp$|${STRATA_OTHER_SYSTEM}/)")
   add_library(strata_${name} STATIC ${sources})
   target_include_directories(strata_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(strata_${name} PUBLIC ${ARGN})
+  if(WIN32 OR STRATA_SANITIZE)
+    strata_compile_in_batches(strata_${name})
+    target_compile_options(strata_${name} PRIVATE -Wno-shadow)  # one file's names are nothing to the next
+  endif()
 endfunction()
 
 # Each file FOLDER/X.cpp defines the constant X of TYPE, which HEADER declares in strata::NAME. This adds all_FOLDER(),
@@ -92,6 +105,7 @@ function(strata_tests name)
   add_executable(test_${name} ${sources})
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${STRATA_TEST_FOLDER})
   target_compile_options(test_${name} PRIVATE -O0)  # the tests' own code is not hot, and compiles much faster
+  strata_compile_in_batches(test_${name})
   target_link_libraries(test_${name} PRIVATE strata_test_support ${ARGN})
   add_test(NAME ${name} COMMAND test_${name} ${STRATA_TEST_FILTER} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${STRATA_TEST_SECONDS})

@@ -10,6 +10,25 @@ function(strata_skip_plugin name remedy)
   message(NOTICE "The ${name} plugin is left out, as its toolkit was not found. ${remedy}")
 endfunction()
 
+# Sets RESULT to the files for a vendor's compiler, which spends most of a small file's time on headers. So those go in
+# batches. The products stay apart: their kernels take long, and many cores can share them.
+function(strata_gpu_units result)
+  set(small ${STRATA_GPU_SOURCES})
+  list(FILTER small EXCLUDE REGEX "/plugins/gpu/products/")
+  set(units ${STRATA_GPU_SOURCES})
+  list(REMOVE_ITEM units ${small})
+  list(LENGTH small count)
+  math(EXPR last "${count} - 1")
+  set(batch_size 7)
+  foreach(first RANGE 0 ${last} ${batch_size})
+    list(SUBLIST small ${first} ${batch_size} batch)
+    list(JOIN batch "\"\n#include \"" includes)
+    file(CONFIGURE OUTPUT batch_${first}.cpp CONTENT "#include \"@includes@\"\n" @ONLY)
+    list(APPEND units ${CMAKE_CURRENT_BINARY_DIR}/batch_${first}.cpp)
+  endforeach()
+  set(${result} ${units} PARENT_SCOPE)
+endfunction()
+
 # The plugin NAME, with the vendor header in this folder. COMPILE is the vendor's compiler and its flags, run directly
 # because CMake's own support for it lags behind the toolkits' releases.
 #
@@ -30,20 +49,20 @@ function(strata_gpu_plugin name)
       "-DSTRATA_GPU_VENDOR_HEADER=<plugins/${name}/driver.hpp>")
   endif()
 
-  foreach(source IN LISTS STRATA_GPU_SOURCES)
+  strata_gpu_units(units)
+  foreach(source IN LISTS units)
     cmake_path(GET source STEM stem)
-    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE relative)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.o)
     set(output ${object})
     if(WIN32)
       set(output ${CMAKE_CURRENT_BINARY_DIR}/${stem}.kernels)
       add_custom_command(OUTPUT ${object} DEPENDS ${output} DEPFILE ${object}.d VERBATIM COMMAND_EXPAND_LISTS
-        COMMENT "Building the host's side of ${name} object ${relative}"
+        COMMENT "Building the host's side of ${name} object ${stem}"
         COMMAND ${host_pass} -Xclang -fcuda-include-gpubinary -Xclang ${output} -MD -MF ${object}.d -c ${source}
           -o ${object})
     endif()
     add_custom_command(OUTPUT ${output} DEPENDS ${source} DEPFILE ${output}.d VERBATIM COMMAND_EXPAND_LISTS
-      COMMENT "Building ${name} object ${relative}"
+      COMMENT "Building ${name} object ${stem}"
       WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
       COMMAND ${compile} -MD -MF ${output}.d ${product} ${source} -o ${output})
     list(APPEND objects ${object})

@@ -13,6 +13,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
@@ -25,6 +26,7 @@ VENDOR_FOLDERS = ("plugins/cuda/", "plugins/hip/", "plugins/gpu/driver/host_pass
 # chained comparisons.
 WINDOWS_TOOL = ("clang-tidy-19", "--header-filter=/platform/windows/", "--checks=-bugprone-chained-comparison")
 DEFINES_MAIN = re.compile(r"^int main\(", re.MULTILINE)
+INCLUDED = re.compile(r'^#include "(.+)"', re.MULTILINE)
 FINDING_START = re.compile(r"^(?=\S+:\d+:\d+: (?:error|warning):)", re.MULTILINE)
 
 
@@ -56,11 +58,18 @@ def parsing_flags(arguments: list[str]) -> tuple[str, ...]:
     return tuple(flag for flag in arguments[1 : arguments.index("-o")] if not flag.startswith("-W"))
 
 
+def read_commands(build: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each source with its compile command. The files of one of CMake's unity batches have the batch's."""
+    for entry in json.loads((build / "compile_commands.json").read_text(encoding="utf-8")):
+        file = Path(entry["file"])
+        sources = INCLUDED.findall(file.read_text(encoding="utf-8")) if file.parent.name == "Unity" else [file]
+        for source in sources:
+            yield from_root(Path(source)), shlex.split(entry["command"])
+
+
 def read_units(build: Path) -> list[Unit]:
     units: dict[tuple[object, ...], Unit] = {}
-    for entry in json.loads((build / "compile_commands.json").read_text(encoding="utf-8")):
-        source = from_root(Path(entry["file"]))
-        arguments = shlex.split(entry["command"])
+    for source, arguments in read_commands(build):
         by_vendor = Path(arguments[0]).name in ("nvcc", "hipcc") or str(source).startswith(VENDOR_FOLDERS)
         if by_vendor or source.suffix == ".rc" or source.is_absolute() or source.is_relative_to(build):
             continue

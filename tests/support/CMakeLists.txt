@@ -4,3 +4,4 @@ if(NOT WIN32)  # there its header is among the other libraries'
   target_link_libraries(strata_test_support PUBLIC Catch2::Catch2)
 endif()
 target_compile_options(strata_test_support PRIVATE -O0)
+set_source_files_properties(catch_main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # it configures Catch2's header
